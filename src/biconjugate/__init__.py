@@ -1,0 +1,31 @@
+"""Fast, reliable value-based reinforcement learning with biconjugate Bellman errors."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that `biconjugate --help` does not wait for Numba.
+_HOMES = {
+    "BiconjugateError": "foundation.errors",
+    "InputError": "foundation.errors",
+    "DivergenceError": "foundation.errors",
+}
+_SUBMODULES = ("exact", "rules", "stats")
+
+if TYPE_CHECKING:
+    from biconjugate.foundation.errors import BiconjugateError as BiconjugateError
+    from biconjugate.foundation.errors import DivergenceError as DivergenceError
+    from biconjugate.foundation.errors import InputError as InputError
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_SUBMODULES, "__version__"])

@@ -1,0 +1,1 @@
+"""Compiled tasks, the Gymnasium adapter and feature maps."""

@@ -1,0 +1,176 @@
+"""Programs: lists of compiled calls that are put together in Python and run without it.
+
+An operation is an ordinary Numba function of arrays and scalars that returns nothing. A `Program`
+binds operations to their arguments once. Each operation is compiled and cached on its own, so any
+network and any algorithm is a new list of the same machine code, and costs no compilation.
+"""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from biconjugate.foundation.compilation import cached_as, inline, kernel
+
+Operation = Callable[..., None]
+
+_WORD = ir.IntType(64)
+_ENTRY = ir.FunctionType(ir.VoidType(), [_WORD])
+_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64)
+_COMPILING = threading.RLock()
+
+
+class Program:
+    """Calls to run in order. Arrays are bound by address, so change them only in place."""
+
+    def __init__(self) -> None:
+        self._calls: list[tuple[int, int]] = []
+        self._kept_alive: list[Any] = []
+        self._table: np.ndarray | None = None
+
+    def add(self, operation: Operation, *arguments: Any) -> None:
+        """Append a call to an `@inline` function.
+
+        Arguments are arrays, ints, floats, None, NamedTuples of these, and other programs, which
+        the operation runs with `call`. A Python float arrives as float64 and a `np.float32` as
+        itself. Vectors must be contiguous; arrays of more dimensions may be any view.
+        """
+        words: list[int] = []
+        signature = _pack(arguments, words)
+        packed = np.array(words, dtype=np.int64)
+        with _COMPILING:
+            entry = _compile(operation, signature)
+        self._append(entry.address, packed.ctypes.data, (entry, packed, arguments))
+
+    def add_python(self, function: Callable[[], None]) -> None:
+        """Append a call back into Python. The function must not raise."""
+        callback = _CALLBACK(lambda _: function())
+        self._append(ctypes.cast(callback, ctypes.c_void_p).value or 0, 0, callback)
+
+    def extend(self, other: "Program") -> None:
+        for address, arguments in other._calls:
+            self._append(address, arguments, other)
+
+    @property
+    def table(self) -> np.ndarray:
+        """One row per call: the address of its code and of its packed arguments."""
+        if self._table is None:
+            self._table = np.array(self._calls, dtype=np.int64).reshape(-1, 2)
+            self._kept_alive.append(self._table)
+        return self._table
+
+    def run(self) -> None:
+        """Run the calls, without the GIL."""
+        _run(self.table)
+
+    def _append(self, address: int, arguments: int, owner: Any) -> None:
+        self._calls.append((address, arguments))
+        self._kept_alive.append(owner)
+        self._table = None
+
+
+@intrinsic
+def _invoke(context: Any, address: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.call(builder.inttoptr(values[0], _ENTRY.as_pointer()), [values[1]])
+
+    return types.void(types.int64, types.int64), generate
+
+
+@inline
+def call(program: np.ndarray) -> None:
+    """Run a program that an operation received as an argument."""
+    for index in range(program.shape[0]):
+        _invoke(program[index, 0], program[index, 1])
+
+
+@kernel
+def _run(program: np.ndarray) -> None:
+    call(program)
+
+
+@cache
+def _array_type(dtype: np.dtype, dimensions: int) -> types.Array:
+    return types.Array(numba.from_dtype(dtype), dimensions, "C" if dimensions == 1 else "A")
+
+
+def _pack(value: Any, words: list[int]) -> types.Type:
+    """Append `value` to `words`, and return the type as which `_unpack` reads it back."""
+    if isinstance(value, Program):
+        value = value.table
+    if isinstance(value, np.ndarray):
+        if value.ndim == 1 and not value.flags.c_contiguous:
+            raise TypeError("A vector bound to a program must be contiguous.")
+        words += [value.ctypes.data, *value.shape, *value.strides]
+        return _array_type(value.dtype, value.ndim)
+    if isinstance(value, tuple):
+        members = [_pack(member, words) for member in value]
+        return types.BaseTuple.from_types(members, type(value))
+    if isinstance(value, float | np.float32):
+        words += struct.unpack("q", struct.pack("d", value))
+        return types.float32 if isinstance(value, np.float32) else types.float64
+    if value is None:
+        return types.none
+    words.append(int(value))
+    return types.int64
+
+
+def _unpack(context: Any, builder: Any, kind: types.Type, read: Callable[[], Any]) -> Any:
+    if isinstance(kind, types.Array):
+        array = context.make_array(kind)(context, builder)
+        data = builder.inttoptr(read(), array.data.type)
+        shape = [read() for _ in range(kind.ndim)]
+        strides = [read() for _ in range(kind.ndim)]
+        size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+        populate_array(array, data, shape, strides, size, meminfo=None)
+        return array._getvalue()
+    if isinstance(kind, types.BaseTuple):
+        return context.make_tuple(builder, kind, [_unpack(context, builder, k, read) for k in kind])
+    if isinstance(kind, types.Float):
+        return context.cast(builder, builder.bitcast(read(), ir.DoubleType()), types.float64, kind)
+    return context.get_dummy_value() if kind == types.none else read()
+
+
+def _entry(address: int) -> None:
+    operation(*arguments_at(address))  # type: ignore[name-defined]  # noqa: F821
+
+
+@cache
+def _compile(operation: Operation, signature: types.Type) -> Any:
+    """Return `operation` as a C function of the address of its packed arguments."""
+
+    @intrinsic
+    def arguments_at(context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            words = builder.inttoptr(values[0], _WORD.as_pointer())
+            indices = iter(range(2**20))
+
+            def read() -> Any:
+                return builder.load(cgutils.gep_inbounds(builder, words, next(indices)))
+
+            return _unpack(context, builder, signature, read)
+
+        return signature(types.int64), generate
+
+    # These arrive as globals because Numba does not cache closures over functions.
+    names = {"operation": operation, "arguments_at": arguments_at, "__name__": __name__}
+    entry = FunctionType(_entry.__code__, names, operation.__name__)
+    options: dict[str, Any] = {"error_model": "numpy"}
+    if not operation.__module__.startswith("biconjugate.") or hasattr(operation, "runs_user_code"):
+        # We cannot see everything that a user's code depends on, so it is compiled afresh.
+        return numba.cfunc("void(int64)", **options)(entry)
+    identity = f"{operation.__module__} {operation.__qualname__} {signature}"
+    with cached_as(entry, operation.__module__, identity):
+        # Operations allocate nothing, so they need no reference counts.
+        return numba.cfunc("void(int64)", cache=True, _nrt=False, **options)(entry)
