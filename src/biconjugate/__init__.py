@@ -10,10 +10,14 @@ _HOMES = {
     "BiconjugateError": "foundation.errors",
     "InputError": "foundation.errors",
     "DivergenceError": "foundation.errors",
+    "plots": "analysis",
+    "report": "analysis.report",
 }
 _SUBMODULES = ("exact", "rules", "stats")
 
 if TYPE_CHECKING:
+    from biconjugate.analysis import plots as plots
+    from biconjugate.analysis.report import report as report
     from biconjugate.foundation.errors import BiconjugateError as BiconjugateError
     from biconjugate.foundation.errors import DivergenceError as DivergenceError
     from biconjugate.foundation.errors import InputError as InputError

@@ -84,7 +84,7 @@ def performance_profile(
             rivals = [other[environment] for other in tables.values() if other is not table]
             wins = 0.5 + len(rivals) * _mean_share(runs, rivals)  # It ties with itself.
             estimate += weight * wins.mean()
-            # Each independent sample adds the variance of its runs' influence (DeLong et al., 1988).
+            # Each sample adds the variance of its runs' influence (DeLong et al., 1988).
             for influence in [wins, *(_share_beaten(rival, runs) for rival in rivals)]:
                 variance += weight**2 * influence.var() / max(len(influence) - 1, 1)
         reach = student_quantile(fewest - 1, confidence) * variance**0.5 if fewest > 1 else 1

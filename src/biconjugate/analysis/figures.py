@@ -1,0 +1,88 @@
+"""Which plots a report shows, and their files."""
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from biconjugate.analysis import plots
+from biconjugate.analysis.comparison import Comparison
+from biconjugate.analysis.plots.canvas import FONTS, SIZE, save_figure
+from biconjugate.analysis.plots.curves import curve_names
+from biconjugate.analysis.plots.style import plain
+from biconjugate.analysis.wording import printable
+from biconjugate.foundation.trials import PERFORMANCE
+
+MAX_LABELS = 8
+_MAX_SETTINGS = 2
+_MAX_DIAGNOSTICS = 4
+_SEARCH = "These are the seeds that chose the settings."
+
+
+@dataclass(frozen=True)
+class Picture:
+    svg: str  # In base 64. Inside an <img>, nothing in it can run or clash with the page.
+    pdf: str  # Relative to the report.
+    caption: str
+
+
+def draw_task(task: Comparison, folder: Path, stem: str) -> list[Picture]:
+    """Save the plots of one task as PDFs, and return them for the page."""
+    task = replace(task, entries=task.entries[:MAX_LABELS])
+    longest = max(len(plain(entry.label, 20)) for entry in task.entries)
+    pictures = []
+    with style.context(["default", FONTS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has its own fonts.
+        for name, draw, caption in _plan(task):
+            left = 0.04 + 0.016 * longest if name in ("distribution", "violins") else 0.13
+            # Fixed margins: an automatic layout would draw everything twice.
+            figure = Figure(SIZE)
+            draw(task, ax=figure.add_axes((left, 0.14, 0.96 - left, 0.78)))
+            pdf = f"figures/{stem}-{file_stem(name)}.pdf"
+            save_figure(figure, folder / pdf)
+            svg = io.BytesIO()
+            figure.savefig(svg, format="svg", metadata={"Date": None})
+            pictures.append(Picture(base64.b64encode(svg.getvalue()).decode(), pdf, caption))
+    return pictures
+
+
+def file_stem(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:60].strip("-") or "task"
+
+
+def _plan(task: Comparison) -> Iterator[tuple[str, Callable[..., object], str]]:
+    curves = dict.fromkeys(name for entry in task.entries for name in curve_names(entry, task))
+    if PERFORMANCE in curves:
+        yield "curves", plots.learning_curves, "The average run, and how well it is known."
+    yield "distribution", plots.distributions, "Where the runs scored. Narrow is reliable."
+    if PERFORMANCE in curves:
+        tolerance = partial(plots.learning_curves, band="tolerance")
+        yield "tolerance", tolerance, "Where nine in ten runs lie at each step."
+        runs = partial(plots.individual_runs, runs=max(3, 20 // len(task.entries)))
+        yield "runs", runs, "Single runs, evenly spaced from the worst to the best."
+
+    swept = {name for entry in task.entries for name in entry.swept}
+    for setting in sorted(swept, key=lambda name: (name != "stepsize", name))[:_MAX_SETTINGS]:
+        caption = f"Sensitivity to {setting}, with other settings at their best. {_SEARCH}"
+        yield f"sensitivity-{setting}", partial(plots.sensitivity, setting=setting), caption
+    if "stepsize" in swept:
+        caption = f"The runs at each stepsize, with the chosen one bold. {_SEARCH}"
+        yield "stepsizes", lambda task, ax: plots.stepsize_grid([task], axes=[ax]), caption
+    if swept:
+        yield "violins", plots.violins, f"Every setting tried, a dot each. {_SEARCH}"
+
+    for name in [n for n in curves if n not in (PERFORMANCE, "max_return")][:_MAX_DIAGNOSTICS]:
+        against = "max_return" if name == "max_value" and "max_return" in curves else None
+        caption = (
+            "The largest value estimate. Above the largest possible return, it is soft divergence."
+            if against
+            else f"Diagnostic: {printable(name)}."
+        )
+        yield name, partial(plots.learning_curves, name=name, against=against), caption
