@@ -1,4 +1,4 @@
-"""How often each interval holds the truth. Run this file to print the table in docs/statistics.md."""
+"""How often each interval holds the truth. Run this file for the table in docs/statistics.md."""
 
 from functools import cache
 from statistics import NormalDist

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from biconjugate.analysis import plots
 from biconjugate.analysis.comparison import Comparison
 from biconjugate.analysis.plots.canvas import FONTS, SIZE, save_figure
-from biconjugate.analysis.plots.curves import curve_names
+from biconjugate.analysis.plots.curves import has_curve
 from biconjugate.analysis.plots.style import plain
 from biconjugate.analysis.wording import printable
 from biconjugate.foundation.trials import PERFORMANCE
@@ -58,7 +58,7 @@ def file_stem(text: str) -> str:
 
 
 def _plan(task: Comparison) -> Iterator[tuple[str, Callable[..., object], str]]:
-    curves = dict.fromkeys(name for entry in task.entries for name in curve_names(entry, task))
+    curves = [name for name in task.results.curve_names if has_curve(task, name)]
     if PERFORMANCE in curves:
         yield "curves", plots.learning_curves, "The average run, and how well it is known."
     yield "distribution", plots.distributions, "Where the runs scored. Narrow is reliable."

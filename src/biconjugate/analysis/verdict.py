@@ -62,9 +62,10 @@ def _headline(leader: Entry, rivals: list[Entry]) -> tuple[str, str | None]:
     sentences = []
     if mixed:
         fewer = any(rival.lost_share > leader.lost_share for rival in mixed)
+        merit = "lost runs less often" if fewer else "had the better mean"
         sentences.append(
             f"No clear winner: a typical run of {listed([rival.label for rival in mixed])} did "
-            f"better, but {leader.label} {'lost runs less often' if fewer else 'had the better mean'}."
+            f"better, but {leader.label} {merit}."
         )
     if level:
         sentences.append(f"No clear difference between {listed([leader.label, *level])}.")

@@ -114,20 +114,20 @@ def individual_runs(
     return finish(ax, save)
 
 
-def curve_names(entry: Entry, task: Comparison) -> list[str]:
-    """Return the curves that an entry recorded. A failed run records none."""
-    sound = entry.runs.sort(entry.runs["status"] != "ok")["run_id"][:1]
-    return task.results.curve_names(sound)
+def has_curve(task: Comparison, name: str) -> bool:
+    return name in task.results.curve_names and any(_records(task, e, name) for e in task.entries)
+
+
+def _records(task: Comparison, entry: Entry, name: str) -> bool:
+    soundest = entry.runs["run_id"][int((entry.runs["status"] == "failed").to_numpy().argmin())]
+    return len(task.results.curve_matrix([soundest], name)[0]) > 0
 
 
 def _recording(task: Comparison, name: str) -> list[Entry]:
-    recorded = [(entry, curve_names(entry, task)) for entry in task.entries]
-    known = dict.fromkeys(curve for _, names in recorded for curve in names)
-    if not known:
-        raise InputError(f"No run on {task.title} recorded a curve.")
-    if name not in known:
-        raise unknown_name("curve", name, known)
-    return [entry for entry, names in recorded if name in names]
+    entries = [entry for entry in task.entries if _records(task, entry, name)]
+    if not entries:
+        raise InputError(f"No run on {task.title} recorded the curve {name!r}.")
+    return entries
 
 
 def _higher_is_better(task: Comparison, name: str) -> bool:
