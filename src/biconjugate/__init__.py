@@ -12,12 +12,24 @@ _HOMES = {
     "DivergenceError": "foundation.errors",
     "plots": "analysis",
     "report": "analysis.report",
+    "Results": "experiments.results",
+    "compare": "experiments.comparison",
+    "dry_run": "experiments.sweep",
+    "load_results": "experiments.results",
+    "run": "experiments.sweep",
+    "status": "experiments.status",
 }
 _SUBMODULES = ("exact", "rules", "stats")
 
 if TYPE_CHECKING:
     from biconjugate.analysis import plots as plots
     from biconjugate.analysis.report import report as report
+    from biconjugate.experiments.comparison import compare as compare
+    from biconjugate.experiments.results import Results as Results
+    from biconjugate.experiments.results import load_results as load_results
+    from biconjugate.experiments.status import status as status
+    from biconjugate.experiments.sweep import dry_run as dry_run
+    from biconjugate.experiments.sweep import run as run
     from biconjugate.foundation.errors import BiconjugateError as BiconjugateError
     from biconjugate.foundation.errors import DivergenceError as DivergenceError
     from biconjugate.foundation.errors import InputError as InputError

@@ -1,0 +1,3 @@
+from biconjugate.cli import main
+
+main()

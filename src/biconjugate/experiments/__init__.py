@@ -1,0 +1,1 @@
+"""Sweeps: describing a study, running it anywhere, and keeping its results."""
