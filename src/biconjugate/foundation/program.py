@@ -9,7 +9,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -26,9 +26,12 @@ from biconjugate.foundation.compilation import cached_as, inline, kernel
 Operation = Callable[..., None]
 
 _WORD = ir.IntType(64)
-_ENTRY = ir.FunctionType(ir.VoidType(), [_WORD])
-_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 _COMPILING = threading.RLock()
+_interrupted = threading.local()
+
+
+class _PythonRaised(Exception):
+    """Unwinds compiled code after a call into Python has failed."""
 
 
 class Program:
@@ -50,13 +53,23 @@ class Program:
         signature = _pack(arguments, words)
         packed = np.array(words, dtype=np.int64)
         with _COMPILING:
-            entry = _compile(operation, signature)
-        self._append(entry.address, packed.ctypes.data, (entry, packed, arguments))
+            address, _ = _compile(operation, signature)
+        self._append(address, packed.ctypes.data, (packed, arguments))
 
     def add_python(self, function: Callable[[], None]) -> None:
-        """Append a call back into Python. The function must not raise."""
-        callback = _CALLBACK(lambda _: function())
-        self._append(ctypes.cast(callback, ctypes.c_void_p).value or 0, 0, callback)
+        """Append a call back into Python. What it raises comes out of `run`."""
+
+        def guarded() -> bool:
+            try:
+                function()
+            except BaseException as error:
+                _interrupted.error = error
+                return True
+            return False
+
+        callback = ctypes.CFUNCTYPE(ctypes.c_int64)(guarded)
+        self._kept_alive.append(callback)
+        self.add(_call_python, ctypes.cast(callback, ctypes.c_void_p).value)
 
     def extend(self, other: "Program") -> None:
         for address, arguments in other._calls:
@@ -72,7 +85,10 @@ class Program:
 
     def run(self) -> None:
         """Run the calls, without the GIL."""
-        _run(self.table)
+        try:
+            _run(self.table)
+        except _PythonRaised:
+            raise vars(_interrupted).pop("error") from None
 
     def _append(self, address: int, arguments: int, owner: Any) -> None:
         self._calls.append((address, arguments))
@@ -83,9 +99,31 @@ class Program:
 @intrinsic
 def _invoke(context: Any, address: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.call(builder.inttoptr(values[0], _ENTRY.as_pointer()), [values[1]])
+        # Numba's own calling convention, so that exceptions travel up to `Program.run`.
+        convention, takes = context.call_conv, (types.int64,)
+        entry = convention.get_function_type(types.none, takes).as_pointer()
+        function = builder.inttoptr(values[0], entry)
+        status, _ = convention.call_function(builder, function, types.none, takes, values[1:])
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
 
     return types.void(types.int64, types.int64), generate
+
+
+@intrinsic
+def _invoke_c(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.call(
+            builder.inttoptr(values[0], ir.FunctionType(_WORD, []).as_pointer()), []
+        )
+
+    return types.int64(types.int64), generate
+
+
+@inline
+def _call_python(address: int) -> None:
+    if _invoke_c(address):
+        raise _PythonRaised
 
 
 @inline
@@ -147,8 +185,8 @@ def _entry(address: int) -> None:
 
 
 @cache
-def _compile(operation: Operation, signature: types.Type) -> Any:
-    """Return `operation` as a C function of the address of its packed arguments."""
+def _compile(operation: Operation, signature: types.Type) -> tuple[int, Any]:
+    """Compile `operation` as a function of its packed arguments; return its address and owner."""
 
     @intrinsic
     def arguments_at(context: Any, address: Any) -> Any:
@@ -166,11 +204,14 @@ def _compile(operation: Operation, signature: types.Type) -> Any:
     # These arrive as globals because Numba does not cache closures over functions.
     names = {"operation": operation, "arguments_at": arguments_at, "__name__": __name__}
     entry = FunctionType(_entry.__code__, names, operation.__name__)
-    options: dict[str, Any] = {"error_model": "numpy"}
+    jit = partial(numba.njit, "void(int64)", error_model="numpy", no_cfunc_wrapper=True)
     if not operation.__module__.startswith("biconjugate.") or hasattr(operation, "runs_user_code"):
         # We cannot see everything that a user's code depends on, so it is compiled afresh.
-        return numba.cfunc("void(int64)", **options)(entry)
-    identity = f"{operation.__module__} {operation.__qualname__} {signature}"
-    with cached_as(entry, operation.__module__, identity):
-        # Operations allocate nothing, so they need no reference counts.
-        return numba.cfunc("void(int64)", cache=True, _nrt=False, **options)(entry)
+        dispatcher = jit()(entry)
+    else:
+        identity = f"{operation.__module__} {operation.__qualname__} {signature}"
+        with cached_as(entry, operation.__module__, identity):
+            # Operations allocate nothing, so they need no reference counts.
+            dispatcher = jit(cache=True, _nrt=False)(entry)
+    (compiled,) = dispatcher.overloads.values()
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), dispatcher

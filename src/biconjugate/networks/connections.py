@@ -1,0 +1,262 @@
+"""How a layer's matrix meets its input: densely, as a convolution, or skipping zeros.
+
+Each kind is a bilinear map of input and matrix with its two adjoints. Layers build the forward,
+backward and tangent passes from those three products alone.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from biconjugate.foundation.compilation import inline
+from biconjugate.foundation.program import Operation, Program
+from biconjugate.networks.products import (
+    KEEP,
+    UNCHANGED,
+    Finish,
+    add_product,
+    clear,
+    copy_finished,
+    repeated,
+    specialised,
+    strips,
+    transpose,
+)
+from biconjugate.networks.simd import (
+    LANES,
+    load,
+    lowest_bit,
+    multiply_add,
+    nonzero_lanes,
+    padded,
+    store,
+    zeros,
+)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A square filter sliding, without padding, over a [height, width, channels] image."""
+
+    image: tuple[int, int, int]
+    size: int = 1
+    stride: int = 1
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        height, width = ((side - self.size) // self.stride + 1 for side in self.image[:2])
+        return height, width
+
+    def cells(self) -> np.ndarray:
+        """Return the index of the input that each [position, matrix row] reads."""
+        index = np.arange(np.prod(self.image), dtype=np.uint32).reshape(self.image)
+        shape = (self.size, self.size, self.image[2])
+        windows = np.lib.stride_tricks.sliding_window_view(index, shape)
+        return windows[:: self.stride, :: self.stride].reshape(-1, np.prod(shape)).copy()
+
+
+class Dense:
+    """Every input reaches every unit."""
+
+    positions = 1
+    taps = 1  # How many places of an image one filter covers.
+
+    def __init__(self, inputs: int) -> None:
+        self.fan_in = inputs
+
+    def prepare(self, program: Program, x: np.ndarray) -> Any:
+        """Return `x` in the form that the products read."""
+        return x[:, : self.fan_in]
+
+    def part(self, prepared: Any, samples: slice) -> Any:
+        return prepared[samples.start * self.positions : samples.stop * self.positions]
+
+    def by_position(self, matrix: np.ndarray) -> np.ndarray:
+        """View [samples, positions × units] as [samples × positions, units]."""
+        return matrix.reshape(len(matrix) * self.positions, -1, copy=False)
+
+    def apply(
+        self,
+        program: Program,
+        out: np.ndarray,
+        prepared: Any,
+        matrix: np.ndarray,
+        start: np.ndarray,
+        finish: Finish = UNCHANGED,
+    ) -> None:
+        """out = finish(start + x·matrix), where `start` is a bias or `out` itself."""
+        lines = self.by_position(out)
+        add_product(program, lines, prepared, matrix, lines if start is out else start, finish)
+
+    def matrix_gradient(
+        self, program: Program, out: np.ndarray, prepared: Any, gradient: np.ndarray, add: bool
+    ) -> None:
+        out = out[: self.fan_in]
+        add_product(program, out, prepared.T, self.by_position(gradient), out if add else None)
+
+    def input_gradient(
+        self,
+        program: Program,
+        out: np.ndarray,
+        gradient: np.ndarray,
+        matrix: np.ndarray,
+        units: int,
+        add: bool,
+        finish: Finish,
+    ) -> None:
+        flipped = zeros(*matrix.shape[::-1])
+        program.add(transpose, flipped, matrix)
+        add_product(program, out, gradient[:, :units], flipped, out if add else None, finish)
+
+
+class Convolution(Dense):
+    """A dense product over the patches of an image."""
+
+    def __init__(self, window: Window) -> None:
+        self._cells = window.cells()
+        self.positions, self.fan_in = self._cells.shape
+        self.taps = window.size**2
+
+    def prepare(self, program: Program, x: np.ndarray) -> np.ndarray:
+        patches = zeros(len(x) * self.positions, self.fan_in)
+        program.add(_gather_patches, patches, x, self._cells)
+        return patches
+
+    def input_gradient(
+        self,
+        program: Program,
+        out: np.ndarray,
+        gradient: np.ndarray,
+        matrix: np.ndarray,
+        units: int,
+        add: bool,
+        finish: Finish,
+    ) -> None:
+        lines = self.by_position(gradient)
+        patches = zeros(len(lines), padded(self.fan_in))
+        super().input_gradient(program, patches, lines, matrix, units, False, UNCHANGED)
+        if not add:
+            program.add(clear, out)
+        program.add(_scatter_patches, out, patches, self._cells)
+        program.add(copy_finished, out, out, finish)
+
+
+@inline
+def _gather_patches(patches: np.ndarray, images: np.ndarray, cells: np.ndarray) -> None:
+    positions, fan_in = cells.shape
+    for sample in range(len(images)):
+        for position in range(positions):
+            patch = patches[sample * positions + position]
+            for k in range(fan_in):
+                patch[k] = images[sample, cells[position, k]]
+
+
+@inline
+def _scatter_patches(images: np.ndarray, patches: np.ndarray, cells: np.ndarray) -> None:
+    """Only inner layers need this, and their channels come in whole vectors."""
+    positions, fan_in = cells.shape
+    for sample in range(len(images)):
+        for position in range(positions):
+            for k in range(0, fan_in, LANES):
+                cell = cells[position, k]
+                patch = load(patches, sample * positions + position, k, 1, 1)
+                store(images, sample, cell, load(images, sample, cell, 1, 1) + patch)
+
+
+class Nonzeros(NamedTuple):
+    x: np.ndarray
+    cells: np.ndarray  # [samples, inputs]: the indices of each sample's nonzero inputs.
+    counts: np.ndarray
+
+
+class Taps(NamedTuple):
+    """Input i meets matrix row `rows[t]` at `positions[t]`, for t in `first[i] : first[i + 1]`."""
+
+    first: np.ndarray
+    positions: np.ndarray
+    rows: np.ndarray
+
+
+class Sparse(Dense):
+    """A first layer, dense or convolutional, whose cost follows the inputs that are not zero."""
+
+    def __init__(self, window: Window) -> None:
+        cells = window.cells()
+        self.positions, self.fan_in = cells.shape
+        self.taps = window.size**2
+        order = np.argsort(cells, axis=None, kind="stable")
+        first = np.searchsorted(cells.ravel()[order], np.arange(np.prod(window.image) + 1))
+        self._table = Taps(*(a.astype(np.uint32) for a in (first, *np.divmod(order, self.fan_in))))
+
+    def prepare(self, program: Program, x: np.ndarray) -> Nonzeros:
+        found = Nonzeros(x, np.zeros(x.shape, np.uint32), np.zeros(len(x), np.uint32))
+        program.add(_find_nonzeros, found)
+        return found
+
+    def part(self, prepared: Nonzeros, samples: slice) -> Nonzeros:
+        return Nonzeros(*(array[samples] for array in prepared))
+
+    def apply(
+        self,
+        program: Program,
+        out: np.ndarray,
+        prepared: Nonzeros,
+        matrix: np.ndarray,
+        start: np.ndarray,
+        finish: Finish = UNCHANGED,
+    ) -> None:
+        lines = self.by_position(out)
+        if start is not out:
+            program.add(copy_finished, lines, repeated(start, lines), UNCHANGED)
+        self._add_taps(program, lines, matrix, prepared, to_matrix=False)
+        if finish.action != KEEP:
+            program.add(copy_finished, out, out, finish)
+
+    def matrix_gradient(
+        self, program: Program, out: np.ndarray, prepared: Nonzeros, gradient: np.ndarray, add: bool
+    ) -> None:
+        if not add:
+            program.add(clear, out)
+        self._add_taps(program, self.by_position(gradient), out, prepared, to_matrix=True)
+
+    def _add_taps(
+        self, program: Program, lines: np.ndarray, matrix: np.ndarray, x: Nonzeros, to_matrix: bool
+    ) -> None:
+        for vectors, columns in strips(lines.shape[1]):
+            operation = _over_taps(vectors, to_matrix)
+            program.add(operation, lines[:, columns], matrix[:, columns], x, self._table)
+
+
+@inline
+def _find_nonzeros(found: Nonzeros) -> None:
+    for sample in range(len(found.x)):
+        count = 0
+        for start in range(0, found.x.shape[1], LANES):
+            lanes = nonzero_lanes(load(found.x, sample, start, 1, 1))
+            while lanes:
+                found.cells[sample, count] = start + lowest_bit(lanes)
+                lanes &= lanes - 1
+                count += 1
+        found.counts[sample] = count
+
+
+@specialised
+def _over_taps(vectors: int, to_matrix: bool) -> Operation:
+    def over_taps(lines: np.ndarray, matrix: np.ndarray, found: Nonzeros, taps: Taps) -> None:
+        positions = len(lines) // len(found.x)
+        for column in range(0, lines.shape[1], vectors * LANES):
+            for sample in range(len(found.x)):
+                for index in range(found.counts[sample]):
+                    cell = found.cells[sample, index]
+                    value = found.x[sample, cell]
+                    for tap in range(taps.first[cell], taps.first[cell + 1]):
+                        position, row = sample * positions + taps.positions[tap], taps.rows[tap]
+                        line = load(lines, position, column, 1, vectors)
+                        weights = load(matrix, row, column, 1, vectors)
+                        if to_matrix:
+                            store(matrix, row, column, multiply_add(value, line, weights))
+                        else:
+                            store(lines, position, column, multiply_add(value, weights, line))
+
+    return over_taps
