@@ -26,6 +26,7 @@ class Entry:
     setting: dict[str, Any]  # Every setting in use.
     swept: list[str]  # The settings that differ among those tried.
     tried: int
+    stepsize_edge: str | None  # "smallest" or "largest", if the chosen stepsize was.
     seeds: Seeds  # "reused" when these runs also chose the setting, which flatters it.
     runs: pl.DataFrame
     scores: np.ndarray  # Of the comparison's metric, with NaN for lost runs.
@@ -127,6 +128,7 @@ def _compare_task(results: Results, runs: pl.DataFrame, is_alone: bool) -> Compa
                 setting={name: first[name] for name in names if first[name] is not None},
                 swept=[name for name in names if ranked[name].n_unique() > 1],
                 tried=len(ranked),
+                stepsize_edge=_stepsize_edge(ranked, first),
                 seeds=seeds,
                 runs=chosen,
                 scores=chosen[metric].to_numpy(),
@@ -169,6 +171,13 @@ def _rank(
         .sort("lost_share", "mean", "config_id", descending=[False, higher_is_better, False])
         .with_columns(mean=pl.when(pl.col("lost_share") == 0).then("mean").otherwise(worst))
     )
+
+
+def _stepsize_edge(tried: pl.DataFrame, chosen: dict[str, Any]) -> str | None:
+    if chosen.get("stepsize") is None or tried["stepsize"].n_unique() < 2:
+        return None
+    edges = {tried["stepsize"].min(): "smallest", tried["stepsize"].max(): "largest"}
+    return edges.get(chosen["stepsize"])
 
 
 def _badness(entry: Entry) -> tuple[float, float]:

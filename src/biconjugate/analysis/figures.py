@@ -11,18 +11,19 @@ from pathlib import Path
 
 from matplotlib import style
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from biconjugate.analysis import plots
 from biconjugate.analysis.comparison import Comparison
 from biconjugate.analysis.plots.canvas import FONTS, SIZE, save_figure
 from biconjugate.analysis.plots.curves import has_curve
-from biconjugate.analysis.plots.style import plain
 from biconjugate.analysis.wording import printable
 from biconjugate.foundation.trials import PERFORMANCE
 
 MAX_LABELS = 8
 _MAX_SETTINGS = 2
 _MAX_DIAGNOSTICS = 4
+_ONE_FONT = {"axes.unicode_minus": False}  # A true minus would embed the font twice in each PDF.
 _SEARCH = "These are the seeds that chose the settings."
 
 
@@ -36,15 +37,13 @@ class Picture:
 def draw_task(task: Comparison, folder: Path, stem: str) -> list[Picture]:
     """Save the plots of one task as PDFs, and return them for the page."""
     task = replace(task, entries=task.entries[:MAX_LABELS])
-    longest = max(len(plain(entry.label, 20)) for entry in task.entries)
     pictures = []
-    with style.context(["default", FONTS]), warnings.catch_warnings():
+    with style.context(["default", FONTS, _ONE_FONT]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has its own fonts.
         for name, draw, caption in _plan(task):
-            left = 0.04 + 0.016 * longest if name in ("distribution", "violins") else 0.13
-            # Fixed margins: an automatic layout would draw everything twice.
             figure = Figure(SIZE)
-            draw(task, ax=figure.add_axes((left, 0.14, 0.96 - left, 0.78)))
+            draw(task, ax=figure.add_subplot())
+            TightLayoutEngine(pad=0.5).execute(figure)  # Once, and not again for each format.
             pdf = f"figures/{stem}-{file_stem(name)}.pdf"
             save_figure(figure, folder / pdf)
             svg = io.BytesIO()

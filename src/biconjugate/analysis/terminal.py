@@ -35,34 +35,39 @@ def _print_task(comparison: Comparison, console: Console) -> None:
         say(line)
     console.print()
     say(f"Mean {comparison.metric_name} of {comparison.steps:,} steps ({direction} is better):")
-    console.print(_table(shown))
+    console.print(_table(shown, console.width))
     if len(comparison.entries) > len(shown):
         say(f"The report's summary.csv has {len(comparison.entries) - len(shown):,} more rows.")
     for entry in shown:
         if entry.swept:
-            say(f"{entry.label}: {wording.chosen_setting(entry)} (best of {entry.tried:,}).")
+            say(f"{entry.label}: {wording.choice(entry)}.")
     for note in wording.protocol(comparison):
         say(note)
 
 
-def _table(entries: list[Entry]) -> Table:
+def _table(entries: list[Entry], width: int) -> Table:
     headers = ("mean\n[95% interval]", "median", "90% of runs\nlie in", "with\nconf.", "diverged")
+    rows = [
+        (
+            wording.mean_cell(entry),
+            wording.number(entry.tolerance.estimate),
+            wording.span(entry.tolerance),
+            wording.confidence_cell(entry),
+            wording.lost_cell(entry).replace(" +", "\n+"),
+        )
+        for entry in entries
+    ]
+    columns = zip(headers, *rows, strict=True)
+    taken = sum(2 + max(map(len, "\n".join(column).splitlines())) for column in columns)
     table = Table(
-        Column("algorithm", overflow="fold"),
+        # Long labels wrap before numbers do.
+        Column("algorithm", overflow="fold", max_width=max(9, width - taken - 1)),
         *(Column(header, justify="right", overflow="fold") for header in headers),
         box=box.SIMPLE_HEAD,
         show_edge=False,
         pad_edge=False,
         collapse_padding=True,
     )
-    for entry in entries:
-        cells = (
-            wording.printable(entry.label),
-            wording.mean_cell(entry),
-            wording.number(entry.tolerance.estimate),
-            wording.span(entry.tolerance),
-            wording.confidence_cell(entry),
-            wording.lost_cell(entry),
-        )
-        table.add_row(*map(Text, cells))
+    for entry, cells in zip(entries, rows, strict=True):
+        table.add_row(Text(wording.printable(entry.label)), *map(Text, cells))
     return table

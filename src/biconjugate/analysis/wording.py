@@ -21,7 +21,10 @@ def printable(text: object) -> str:
 def number(value: float) -> str:
     if not math.isfinite(value):
         return "lost"
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e6 else f"{value + 0.0:.4g}"
+    size = abs(value)
+    if 1000 <= size < 1e6:
+        return f"{value:.0f}"
+    return f"{value + 0.0:.{4 if 1 <= size < 1000 else 3 if 1e-3 <= size < 1 else 2}g}"
 
 
 def percent(share: float) -> str:
@@ -68,6 +71,12 @@ def setting_value(value: Any) -> str:
 def chosen_setting(entry: Entry) -> str:
     chosen = [name for name in entry.swept if name in entry.setting]
     return ", ".join(f"{name} {setting_value(entry.setting[name])}" for name in chosen)
+
+
+def choice(entry: Entry) -> str:
+    """Describe the search. A stepsize at the end of its range hints at a better one beyond."""
+    edge = f"; the {entry.stepsize_edge} stepsize tried" if entry.stepsize_edge else ""
+    return f"{chosen_setting(entry) or 'defaults'} (best of {entry.tried:,}{edge})"
 
 
 def protocol(comparison: Comparison) -> list[str]:

@@ -24,7 +24,7 @@ def tolerance_interval(
     runs = len(ordered)
     # The share between the r-th lowest and the r-th highest run is Beta(runs − 2r + 1, 2r).
     reached = special().bdtr(runs - 2 * np.arange(1, runs // 2 + 1), runs, coverage)
-    outside = max(np.count_nonzero(reached >= confidence) - 1, 0)
+    outside = max(int((reached >= confidence).sum()) - 1, 0)
     return Interval(
         sorted_quantile(ordered, 0.5),
         ordered[outside],
@@ -47,8 +47,8 @@ def quantile_interval(
     # Entry i is the chance that the quantile lies below ordered[i].
     below = special().bdtr(np.arange(len(ordered)), len(ordered), quantile)
     tail = (1 - confidence) / 2
-    low = max(np.count_nonzero(below <= tail) - 1, 0)
-    high = min(np.count_nonzero(below < 1 - tail), len(ordered) - 1)
+    low = max(int((below <= tail).sum()) - 1, 0)
+    high = min(int((below < 1 - tail).sum()), len(ordered) - 1)
     estimate = sorted_quantile(ordered, quantile)
     return Interval(estimate, ordered[low], ordered[high], below[high] - below[low])
 

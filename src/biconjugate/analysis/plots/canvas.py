@@ -17,7 +17,7 @@ from biconjugate.foundation.files import PathLike, atomic_path
 
 Source = Results | Comparison
 
-SIZE = (5.6, 3.5)
+SIZE = (5.6, 3.7)
 # Text stays text: searchable, and free of the Type 3 fonts that publishers refuse.
 FONTS: dict = {"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "biconjugate"}
 
@@ -61,18 +61,21 @@ class Scale:
     def __init__(self, groups: Sequence[np.ndarray], is_error: bool) -> None:
         finite = [group[np.isfinite(group)] for group in groups]
         finite = [group for group in finite if group.size] or [np.array([0.0, 1.0])]
-        low, high = min(float(g.min()) for g in finite), max(float(g.max()) for g in finite)
         self.floor, self.ceiling = -1e100, 1e100
         if is_error:
-            typical = min(float(np.median(np.abs(group))) for group in finite)
+            typical = min(float(np.median(np.abs(group, dtype=float))) for group in finite)
             self.ceiling = min(1000 * max(typical, 1), self.ceiling)
             self.floor = -self.ceiling
-        low, high = np.clip([low, high], self.floor, self.ceiling)
+        shown = self.within(np.concatenate(finite).astype(float))
+        low, high = (shown.min(), shown.max()) if shown.size else (0.0, 1.0)
         self.is_log = bool(is_error and low > 0 and high > 30 * low)
         low, high = self.flatten(np.array([low, high]))
         margin = 0.05 * (high - low if high - low > 1e-9 * abs(high) else abs(high) or 1)
         self.flat_limits = (low - margin, high + margin)
         self.limits = tuple(self.restore(np.array(self.flat_limits)))
+
+    def within(self, values: np.ndarray) -> np.ndarray:
+        return values[(self.floor <= values) & (values <= self.ceiling)]
 
     def flatten(self, values: np.ndarray) -> np.ndarray:
         return np.log10(values) if self.is_log else values

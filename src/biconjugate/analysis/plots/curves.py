@@ -42,19 +42,19 @@ def learning_curves(
     task = find_task(results, environment)
     styles = line_styles([task])
     use_median = band == "tolerance" or any(entry.lost for entry in task.entries)
-    lines = []
+    lines, reach = [], []
     for entry in _recording(task, name):
         steps, values = task.results.curve_matrix(entry.runs["run_id"], name)
         rows = _centre_and_band(values, band, use_median, _higher_is_better(task, name))
         lines.append((entry, steps, rows))
+        # A t interval of few or wild runs reaches beyond every run, and must not set the scale.
+        reach.append(np.clip(rows, np.fmin.reduce(values), np.fmax.reduce(values)))
     references = []
     for entry in _recording(task, against) if against else []:
         steps, values = task.results.curve_matrix(entry.runs["run_id"], str(against))
         references.append((steps, _centre_and_band(values, "tolerance", True, False)[0]))
 
     ax = axis_or_new(ax)
-    # A t interval of few or wild runs can reach far below zero, and must not set the scale.
-    reach = [rows if use_median else _near(rows) for _, _, rows in lines]
     scale = Scale([*reach, *(line for _, line in references)], not _higher_is_better(task, name))
     legend: dict[str, dict[str, Any]] = {}
     for entry, steps, rows in reversed(lines):
@@ -154,11 +154,6 @@ def _centre_and_band(
     intervals = [statistic(block, higher_is_better=higher_is_better) for block in blocks]
     rows = np.hstack([[part.estimate, part.low, part.high] for part in intervals])
     return np.where(np.isnan(values).all(axis=0), np.nan, rows)
-
-
-def _near(rows: np.ndarray) -> np.ndarray:
-    centre = rows[0]
-    return np.clip(rows, centre - np.abs(centre) / 2, centre + np.abs(centre) / 2)
 
 
 def _dress_steps(

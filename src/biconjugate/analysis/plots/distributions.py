@@ -84,12 +84,12 @@ def stepsize_grid(
             for row, runs in by_level.items():
                 is_bold = levels[row] == chosen[label]
                 _draw_density(ax, scale, runs, row, styles[label], False, is_bold)
-                height = row - 0.7 + 0.7 * line / len(scores)
+                height = row - 0.85 + 0.75 * line / len(scores)
                 _note_missing(ax, task, scale, runs, height, styles[label]["color"])
         names = [plain(setting_value(level), 14) if ax is axes[0] else "" for level in levels]
-        _dress_rows(ax, scale, names, top=-1.0 - 0.08 * len(levels), ticks=4)
+        _dress_rows(ax, scale, names, top=-0.85, ticks=4)
         dress(ax, task.title, task.metric_name, setting if ax is axes[0] else "")
-    add_legend(axes[0], styles, loc="upper left", ncols=min(len(styles), 3))
+        add_legend(ax, {label: styles[label] for label in scores})
     finish(axes[0], save)
     return list(axes)
 
@@ -100,7 +100,7 @@ def _draw_rows(ax: Axes, task: Comparison, rows: dict[str, np.ndarray], mirrored
     for row, (label, scores) in enumerate(rows.items()):
         style = styles[label]
         _draw_density(ax, scale, scores, row, style, mirrored, is_bold=True)
-        shown = np.sort(_on_scale(scale, scores))
+        shown = np.sort(scale.within(scores))
         dots = shown[np.linspace(0, len(shown) - 1, min(len(shown), _MAX_DOTS)).round().astype(int)]
         jitter = 0.12 * (np.arange(len(dots)) * 0.618 % 1 - 0.5)
         heights = row + jitter + (0 if mirrored else 0.11)
@@ -109,10 +109,6 @@ def _draw_rows(ax: Axes, task: Comparison, rows: dict[str, np.ndarray], mirrored
     _dress_rows(ax, scale, [plain(label, 20) for label in rows], top=-0.5 if mirrored else -0.85)
     if mirrored:
         ax.set_ylim(len(rows) - 0.5, -0.5)
-
-
-def _on_scale(scale: Scale, scores: np.ndarray) -> np.ndarray:
-    return scores[(scale.floor <= scores) & (scores <= scale.ceiling)]
 
 
 def _draw_density(
@@ -125,7 +121,7 @@ def _draw_density(
     is_bold: bool,
 ) -> None:
     """Draw a Gaussian density, cut off at the extreme scores, since none lay beyond them."""
-    flat = scale.flatten(_on_scale(scale, scores))
+    flat = scale.flatten(scale.within(scores))
     if not flat.size:
         return
     counts, edges = np.histogram(flat, _BINS, scale.flat_limits)
@@ -159,7 +155,7 @@ def _note_missing(
 ) -> None:
     """Count, at the worst end of a row, the scores that have no place on the axis."""
     lost = np.count_nonzero(~np.isfinite(scores))
-    beyond = len(scores) - lost - len(_on_scale(scale, scores))
+    beyond = len(scores) - lost - len(scale.within(scores))
     notes = [f"{n:,} {kind}" for n, kind in ((lost, "lost"), (beyond, "off the scale")) if n]
     if notes:
         x, side = (0.01, "left") if task.higher_is_better else (0.99, "right")

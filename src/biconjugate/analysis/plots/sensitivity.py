@@ -46,15 +46,21 @@ def sensitivity(
     ax, styles = axis_or_new(ax), line_styles([task])
     reach = [rows if task.higher_is_better else rows[[0, 2]] for _, rows in lines.values()]
     scale = Scale(reach, is_error=not task.higher_is_better)
+    legend = {label: styles[label] for label in lines}
     for index, (label, (x, rows)) in enumerate(lines.items()):
-        style, lost = styles[label], np.isinf(rows[0])
-        mean, low, high = scale.clip(np.where(np.isinf(rows), np.nan, rows))
+        style, lost, shown = styles[label], np.isinf(rows[0]), np.abs(rows[0]) <= scale.ceiling
+        mean, low, high = scale.clip(np.where(shown & np.isfinite(rows), rows, np.nan))
         ax.plot(x, mean, marker="o", markersize=4, **style)
         ax.vlines(x, low, high, color=style["color"], linewidth=1)
-        if lost.any():
-            edge = 0.025 * (index + 1) if task.higher_is_better else 1 - 0.025 * (index + 1)
-            crosses = x[lost], np.full(lost.sum(), edge)
-            ax.plot(*crosses, "x", color=style["color"], transform=ax.get_xaxis_transform())
+        edge = 0.03 * (index + 1) if task.higher_is_better else 1 - 0.03 * (index + 1)
+        for name, marker, marked in (
+            ("runs lost", "x", lost),
+            ("off the scale", "d", ~shown & ~lost),
+        ):
+            if marked.any():
+                legend[name] = {"color": "grey", "marker": marker, "linestyle": ""}
+                points = x[marked], np.full(marked.sum(), edge)
+                ax.plot(*points, marker, color=style["color"], transform=ax.get_xaxis_transform())
     if is_numeric and positions[0] > 0 and positions[-1] >= 4 * positions[0]:
         ax.set_xscale("log")
         ax.xaxis.set_minor_locator(NullLocator())
@@ -63,9 +69,6 @@ def sensitivity(
     dress(ax, task.title, setting, task.metric_name)
     scale.apply(ax.yaxis)
     ax.grid(axis="y", color=FAINT)
-    legend = {label: styles[label] for label in lines}
-    if any(np.isinf(rows[0]).any() for _, rows in lines.values()):
-        legend["runs lost"] = {"color": "grey", "marker": "x", "linestyle": ""}
     add_legend(ax, legend)
     return finish(ax, save)
 

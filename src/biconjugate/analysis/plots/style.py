@@ -1,5 +1,6 @@
 """Colours, and the look that all plots share. Matplotlib's global settings are left alone."""
 
+import math
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -71,11 +72,21 @@ def dress(ax: Axes, title: str, x: str, y: str = "") -> None:
     ax.set_axisbelow(True)
 
 
-def add_legend(ax: Axes, styles: dict[str, dict[str, Any]], **layout: Any) -> None:
+def add_legend(ax: Axes, styles: dict[str, dict[str, Any]]) -> None:
+    """Put the legend between the title and the data, where it hides nothing."""
+    labels = [plain(label, 50) for label in styles]
+    room = 14 * ax.bbox.width / ax.figure.dpi  # In characters.
+    columns = max(1, int(room // (max(map(len, labels), default=0) + 6)))
     ax.legend(
         [Line2D([], [], **style) for style in styles.values()],
-        [plain(label, 44) for label in styles],
+        labels,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=columns,
         fontsize=8,
-        edgecolor=FAINT,
-        **{"ncols": 1 + len(styles) // 7} | layout,
+        frameon=False,
+        borderaxespad=0,
+        columnspacing=1.2,
     )
+    rows = math.ceil(len(labels) / columns)
+    ax.set_title(ax.get_title(), fontsize=10, y=1.0, color=INK, pad=8 + 12 * rows)
