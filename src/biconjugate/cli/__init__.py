@@ -47,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(error.format_message(), code=2)
     except (BiconjugateError, OSError) as error:
         _fail(str(error), code=1)
+    except KeyboardInterrupt:
+        code = _INTERRUPTED
     if code == _INTERRUPTED:
         print("Stopped.", file=sys.stderr)
     sys.exit(code or 0)

@@ -72,10 +72,15 @@ class Results:
     @cached_property
     def curve_names(self) -> list[str]:
         """The performance curve's name, then those of the recorded diagnostics."""
-        files = self._places.join(self.runs, on="run_id", how="semi")["file"].unique()
-        columns = {name for file in files for name in _columns_of(file)}
-        names = {c.removeprefix(CURVE_PREFIX) for c in columns if c.startswith(CURVE_PREFIX)}
-        return [PERFORMANCE, *sorted(names - {PERFORMANCE})]
+        names: set[str] = set()
+        for file, rows in self._rows_by_file():
+            for column in set(_columns_of(file)) - {CURVE_PREFIX + name for name in names}:
+                if column.startswith(CURVE_PREFIX) and column != CURVE_PREFIX + PERFORMANCE:
+                    # The file may hold this diagnostic only for runs that were filtered out.
+                    curves = pl.read_parquet(file, columns=[column], glob=False)[column]
+                    if curves.gather(rows).is_not_null().any():
+                        names.add(column.removeprefix(CURVE_PREFIX))
+        return [PERFORMANCE, *sorted(names)]
 
     @cached_property
     def curves(self) -> pl.DataFrame:
@@ -83,12 +88,11 @@ class Results:
         keys = ["run_id", "algorithm", "label", "environment", "seed"]
         columns = {CURVE_PREFIX + name: name for name in self.curve_names}
         schema = dict.fromkeys(columns, pl.List(pl.Float32))
-        empty = {"run_id": pl.String, "curve_steps": pl.List(pl.Int64)} | schema
-        parts = [pl.DataFrame(schema=empty)]
-        wanted = self._places.join(self.runs, on="run_id", how="semi")
-        for (file,), places in wanted.group_by("file"):
-            stored = pl.read_parquet(str(file), glob=False)
-            stored = stored.with_columns(pl.col("curve_steps").forward_fill())[places["row"]]
+        empty: dict[str, Any] = {"run_id": pl.String, "curve_steps": pl.List(pl.Int64)}
+        parts = [pl.DataFrame(schema=empty | schema)]
+        for file, rows in self._rows_by_file():
+            stored = pl.read_parquet(file, glob=False)
+            stored = stored.with_columns(pl.col("curve_steps").forward_fill())[rows]
             if CURVE_PREFIX + PERFORMANCE in stored:  # A run whose process died has no curve.
                 stored = stored.drop_nulls(CURVE_PREFIX + PERFORMANCE)
                 parts.append(
@@ -130,6 +134,10 @@ class Results:
         if not len(steps) and name not in self.curve_names:
             raise unknown_name("curve", name, self.curve_names)
         return steps, values
+
+    def _rows_by_file(self) -> list[tuple[str, pl.Series]]:
+        wanted = self._places.join(self.runs, on="run_id", how="semi")
+        return [(str(file), places["row"]) for (file,), places in wanted.group_by("file")]
 
     def __repr__(self) -> str:
         return f"<Results: {len(self.runs):,} runs in {self.folder}>"

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from biconjugate.experiments.batches import Batch, Crash, Timed
+from biconjugate.experiments.interrupts import deferred_interrupts
 from biconjugate.experiments.plan import Config, Work
 from biconjugate.experiments.pools import Pool
 from biconjugate.experiments.progress import SweepProgress
@@ -40,25 +41,26 @@ def run_work(work: Sequence[Work], pool: Pool, store: Store, progress: SweepProg
         dealer.learn(config, result)
         progress.finish(len(batch.seeds), len(batch.seeds) * batch.trial.steps)
 
-    try:
-        under_way = 0
-        while dealer.runs or under_way:
-            workers = pool.workers()
-            # A second batch for each worker keeps it busy while this thread writes a file.
-            while dealer.runs and under_way < 2 * workers:
-                pool.submit(dealer.deal(workers))
-                under_way += 1
-            progress.show(pool.steps_under_way())
-            writer.save_if_due()
-            with suppress(queue.Empty):
-                accept(*pool.finished.get(timeout=0.1))
-                under_way -= 1
-    finally:
-        while not pool.finished.empty():
-            batch, result = pool.finished.get()
-            if isinstance(result, Timed):
-                accept(batch, result)
-        writer.save()
+    with deferred_interrupts() as interrupted:
+        try:
+            under_way = 0
+            while (dealer.runs or under_way) and not interrupted():
+                workers = pool.workers()
+                # A second batch for each worker keeps it busy while this thread writes a file.
+                while dealer.runs and under_way < 2 * workers:
+                    pool.submit(dealer.deal(workers))
+                    under_way += 1
+                progress.show(pool.steps_under_way())
+                writer.save_if_due()
+                with suppress(queue.Empty):
+                    accept(*pool.finished.get(timeout=0.1))
+                    under_way -= 1
+        finally:
+            while not pool.finished.empty():
+                batch, result = pool.finished.get()
+                if isinstance(result, Timed):
+                    accept(batch, result)
+            writer.save()
 
 
 class _Dealer:

@@ -41,7 +41,7 @@ def choose(
         values = np.array(stored[config.id][0][selection.by or ("final" if is_return else "auc")])
         return values if is_return else -values
 
-    winners = {}
+    winners: dict[int, Config] = {}
     for group in _electorates(variants, selection):
         points = list(group[0].configs)
         best = 0

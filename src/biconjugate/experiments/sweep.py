@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import polars as pl
@@ -175,8 +176,7 @@ class Sweep:
         seeds = self._study.seeds
         if not self._study.selection:
             return [Entry(v, c, "sweep", seeds) for v in self.variants for c in v.configs.values()]
-        winners = self.winners or [None] * len(self.variants)
-        pairs = zip(self.variants, winners, strict=True)
+        pairs = zip_longest(self.variants, self.winners or [])
         return [Entry(variant, winner, "evaluation", seeds) for variant, winner in pairs]
 
     def _likely_evaluation(self) -> list[Work]:
