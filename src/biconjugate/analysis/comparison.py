@@ -1,7 +1,10 @@
 """Which runs are compared with which: each algorithm's best setting, task by task."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +18,7 @@ Seeds = Literal["fresh", "reused", "untuned"]
 
 _TASK = ("environment", "steps", "measure", "higher_is_better")
 _LOST = pl.col("status") != "ok"
+_FRESH = pl.col("stage") == "evaluation"
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,9 @@ def compare(results: Results) -> list[Comparison]:
         for metric in ("auc", "final")
     ).sort(*_TASK, "label", "config_id", "seed")
     tasks = runs.partition_by(*_TASK, as_dict=True)
-    environments = [task[0] for task in tasks]
+    environments = Counter(task[0] for task in tasks)
     return [
-        _compare_task(results, task_runs, is_alone=environments.count(task[0]) == 1)
+        _compare_task(results, task_runs, is_alone=environments[task[0]] == 1)
         for task, task_runs in tasks.items()
     ]
 
@@ -103,38 +107,16 @@ def _compare_task(results: Results, runs: pl.DataFrame, is_alone: bool) -> Compa
     # The thesis judges control by where learning ends, and prediction by the whole curve.
     metric = "final" if higher_is_better else "auc"
     names = list(results.setting_names)
-    is_fresh = pl.col("stage") == "evaluation"
-    search = runs.filter(~is_fresh | is_fresh.all().over("label"))
+    search = runs.filter(~_FRESH | _FRESH.all().over("label"))
     settings = _rank(search, metric, higher_is_better, names)
-    tried = settings.partition_by("label", as_dict=True)
-
-    entries = []
-    for (label,), own in runs.partition_by("label", as_dict=True).items():
-        ranked, fresh = tried[label,], own.filter(is_fresh)
-        if fresh.is_empty():
-            # In an unfinished sweep, a setting must not win on a few lucky seeds.
-            best = ranked.filter(2 * pl.col("runs") >= pl.col("runs").max())["config_id"][0]
-            seeds: Seeds = "reused" if len(ranked) > 1 else "untuned"
-        else:
-            own, seeds = fresh, "fresh"
-            candidates = pl.concat([ranked["config_id"], fresh["config_id"]])
-            best = candidates.filter(candidates.is_in(fresh["config_id"].implode()))[0]
-        chosen = own.filter(pl.col("config_id") == best)
-        first = chosen.row(0, named=True)
-        entries.append(
-            Entry(
-                label=str(label),
-                algorithm=first["algorithm"],
-                setting={name: first[name] for name in names if first[name] is not None},
-                swept=[name for name in names if ranked[name].n_unique() > 1],
-                tried=len(ranked),
-                stepsize_edge=_stepsize_edge(ranked, first),
-                seeds=seeds,
-                runs=chosen,
-                scores=chosen[metric].to_numpy(),
-                higher_is_better=higher_is_better,
-            )
-        )
+    shown = runs.join(
+        _best(runs, settings),
+        left_on=["label", "config_id", _FRESH],
+        right_on=["label", "config_id", "fresh"],
+        how="semi",
+        maintain_order="left",
+    )
+    entries = list(_entries(shown, settings, metric, names))
     entries.sort(key=_badness)
     title = environment if is_alone else f"{environment} ({steps:,} steps, {measure})"
     return Comparison(
@@ -173,11 +155,51 @@ def _rank(
     )
 
 
-def _stepsize_edge(tried: pl.DataFrame, chosen: dict[str, Any]) -> str | None:
-    if chosen.get("stepsize") is None or tried["stepsize"].n_unique() < 2:
-        return None
-    edges = {tried["stepsize"].min(): "smallest", tried["stepsize"].max(): "largest"}
-    return edges.get(chosen["stepsize"])
+def _best(runs: pl.DataFrame, settings: pl.DataFrame) -> pl.DataFrame:
+    """Return each label's setting: the one run on fresh seeds, or else the first in rank."""
+    keys = ["label", "config_id"]
+    ranked = settings.select(*keys, "runs").with_row_index("rank")
+    fresh = runs.filter(_FRESH).select(keys).unique().join(ranked, on=keys, how="left")
+    # In an unfinished sweep, a setting must not win on a few lucky seeds.
+    well_run = ranked.filter(2 * pl.col("runs") >= pl.col("runs").max().over("label"))
+    candidates = [
+        fresh.sort("rank", "config_id", nulls_last=True).select(*keys, fresh=True),
+        well_run.select(*keys, fresh=False),
+    ]
+    return pl.concat(candidates).unique("label", keep="first")
+
+
+def _entries(
+    shown: pl.DataFrame, settings: pl.DataFrame, metric: str, names: list[str]
+) -> Iterator[Entry]:
+    """Cut `shown`, which is sorted by label, into entries."""
+    stepsize = pl.col("stepsize") if "stepsize" in names else pl.lit(None)
+    searches = settings.group_by("label").agg(
+        pl.len(),
+        stepsize.min().alias("_smallest"),
+        stepsize.max().alias("_largest"),
+        *(pl.col(name).n_unique() > 1 for name in names),
+    )
+    by_label = searches.rows_by_key("label", unique=True)
+    starts = shown["label"].is_first_distinct().arg_true()
+    runs, scores = shown.select("run_id", "config_id", "status"), shown[metric].to_numpy()
+    stops = [*starts[1:], len(shown)]
+    for first, start, stop in zip(shown[starts].iter_rows(named=True), starts, stops, strict=True):
+        tried, smallest, largest, *varied = by_label[first["label"]]
+        edges = {smallest: "smallest", largest: "largest"} if smallest != largest else {}
+        seeds: Seeds = "reused" if tried > 1 else "untuned"
+        yield Entry(
+            label=first["label"],
+            algorithm=first["algorithm"],
+            setting={name: first[name] for name in names if first[name] is not None},
+            swept=list(compress(names, varied)),
+            tried=tried,
+            stepsize_edge=edges.get(first.get("stepsize")),
+            seeds="fresh" if first["stage"] == "evaluation" else seeds,
+            runs=runs[start:stop],
+            scores=scores[start:stop],
+            higher_is_better=first["higher_is_better"],
+        )
 
 
 def _badness(entry: Entry) -> tuple[float, float]:

@@ -49,6 +49,7 @@ def learning_curves(
         lines.append((entry, steps, rows))
         # A t interval of few or wild runs reaches beyond every run, and must not set the scale.
         reach.append(np.clip(rows, np.fmin.reduce(values), np.fmax.reduce(values)))
+        del values  # Or two large matrices would be held at once.
     references = []
     for entry in _recording(task, against) if against else []:
         steps, values = task.results.curve_matrix(entry.runs["run_id"], str(against))
