@@ -19,7 +19,7 @@ from biconjugate.foundation.trials import PERFORMANCE
 
 Band = Literal["confidence", "tolerance"]
 
-_BLOCK = 2**20  # Numbers summarised at once, which bounds the memory.
+_BLOCK = 2**18  # Numbers summarised at once, which bounds the memory.
 
 
 def learning_curves(
@@ -154,7 +154,9 @@ def _centre_and_band(
     blocks = np.array_split(values, min(1 + values.size // _BLOCK, values.shape[1]), axis=1)
     intervals = [statistic(block, higher_is_better=higher_is_better) for block in blocks]
     rows = np.hstack([[part.estimate, part.low, part.high] for part in intervals])
-    return np.where(np.isnan(values).all(axis=0), np.nan, rows)
+    return np.where(
+        np.isnan(np.fmin.reduce(values)), np.nan, rows
+    )  # A line ends with its last run.
 
 
 def _dress_steps(
