@@ -7,10 +7,11 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that `biconjugate --help` does not wait for Numba.
 _HOMES = {
+    "Agent": "control.agent",
+    "Task": "environments.task",
     "BiconjugateError": "foundation.errors",
     "InputError": "foundation.errors",
     "DivergenceError": "foundation.errors",
-    "plots": "analysis",
     "report": "analysis.report",
     "Results": "experiments.results",
     "compare": "experiments.comparison",
@@ -19,9 +20,18 @@ _HOMES = {
     "run": "experiments.sweep",
     "status": "experiments.status",
 }
-_SUBMODULES = ("exact", "rules", "stats")
+_SUBMODULES = {
+    "exact": "exact",
+    "plots": "analysis.plots",
+    "rules": "rules",
+    "stats": "stats",
+    "streams": "foundation.streams",
+}
 
 if TYPE_CHECKING:
+    from biconjugate.control.agent import Agent as Agent
+    from biconjugate.environments.task import Task as Task
+    from biconjugate.foundation import streams as streams
     from biconjugate.analysis import plots as plots
     from biconjugate.analysis.report import report as report
     from biconjugate.experiments.comparison import compare as compare
@@ -37,7 +47,7 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
-        return import_module(f"{__name__}.{name}")
+        return import_module(f"{__name__}.{_SUBMODULES[name]}")
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

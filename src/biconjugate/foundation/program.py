@@ -6,6 +6,7 @@ network and any algorithm is a new list of the same machine code, and costs no c
 """
 
 import ctypes
+import re
 import struct
 import threading
 from collections.abc import Callable
@@ -18,10 +19,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from biconjugate.foundation.compilation import cached_as, inline, kernel
+from biconjugate.foundation.errors import InputError
 
 Operation = Callable[..., None]
 
@@ -94,6 +97,12 @@ class Program:
         self._calls.append((address, arguments))
         self._kept_alive.append(owner)
         self._table = None
+
+
+def users_function(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Prepare a user's function to be called by an operation, with its indices checked."""
+    plain = getattr(function, "py_func", function)
+    return numba.njit(error_model="numpy", boundscheck=True)(plain)
 
 
 @intrinsic
@@ -205,9 +214,12 @@ def _compile(operation: Operation, signature: types.Type) -> tuple[int, Any]:
     names = {"operation": operation, "arguments_at": arguments_at, "__name__": __name__}
     entry = FunctionType(_entry.__code__, names, operation.__name__)
     jit = partial(numba.njit, "void(int64)", error_model="numpy", no_cfunc_wrapper=True)
-    if not operation.__module__.startswith("biconjugate.") or hasattr(operation, "runs_user_code"):
+    if not operation.__module__.startswith("biconjugate."):
         # We cannot see everything that a user's code depends on, so it is compiled afresh.
-        dispatcher = jit()(entry)
+        try:
+            dispatcher = jit()(entry)
+        except NumbaError as error:
+            raise InputError(f"Numba could not compile your function. {_cause(error)}") from error
     else:
         identity = f"{operation.__module__} {operation.__qualname__} {signature}"
         with cached_as(entry, operation.__module__, identity):
@@ -215,3 +227,10 @@ def _compile(operation: Operation, signature: types.Type) -> tuple[int, Any]:
             dispatcher = jit(cache=True, _nrt=False)(entry)
     (compiled,) = dispatcher.overloads.values()
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), dispatcher
+
+
+def _cause(error: Exception) -> str:
+    """Pick the innermost complaint, and its place, from Numba's long report."""
+    text = re.sub(r"\x1b\[\d+m", "", str(error))
+    complaint = text.rpartition("Failed in nopython mode pipeline")[2].splitlines()[1:2]
+    return " ".join(complaint + re.findall(r'File ".*", line \d+', text)[:1]).strip()

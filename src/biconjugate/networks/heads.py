@@ -37,6 +37,13 @@ class Terms(NamedTuple):
         return Terms(self.outputs[:, samples], self.coefficients[:, samples])
 
 
+@inline
+def scale_terms(terms: Terms, factors: np.ndarray) -> None:
+    for term in range(len(terms.coefficients)):
+        for sample in range(len(factors)):
+            terms.coefficients[term, sample] *= factors[sample]
+
+
 class Head:
     def __init__(self, layout: Layout, name: str, inputs: int, outputs: int) -> None:
         self.outputs = outputs
@@ -63,11 +70,13 @@ class Head:
         features: np.ndarray,
         chosen: np.ndarray,
         with_bias: bool = True,
+        onto: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Return output `chosen[i]` of each sample i."""
-        out = zeros(len(features))
+        """Return output `chosen[i]` of each sample i, or add it `onto` an earlier result."""
+        out = zeros(len(features)) if onto is None else onto
         bias = self.bias.of(weights)[0] if with_bias else zeros(self.outputs)
-        program.add(_chosen_outputs, out, features, self.matrix.of(weights), bias, chosen)
+        matrix = self.matrix.of(weights)
+        program.add(_chosen_outputs, out, features, matrix, bias, chosen, onto is not None)
         return out
 
     def clear(self, program: Program, update: np.ndarray) -> None:
@@ -127,10 +136,16 @@ def _all_outputs(
 
 @inline
 def _chosen_outputs(
-    out: np.ndarray, features: np.ndarray, matrix: np.ndarray, bias: np.ndarray, chosen: np.ndarray
+    out: np.ndarray,
+    features: np.ndarray,
+    matrix: np.ndarray,
+    bias: np.ndarray,
+    chosen: np.ndarray,
+    add: bool,
 ) -> None:
     for sample in range(len(out)):
-        out[sample] = _dot(features, sample, matrix, chosen[sample]) + bias[chosen[sample]]
+        value = _dot(features, sample, matrix, chosen[sample]) + bias[chosen[sample]]
+        out[sample] = out[sample] + value if add else value
 
 
 @specialised

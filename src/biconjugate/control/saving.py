@@ -1,0 +1,81 @@
+"""The agent file: a run's snapshot, and what it takes to build that run again."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from biconjugate.control.player import IN_EPISODE
+from biconjugate.control.run import Run
+from biconjugate.environments.registry import is_known_name
+from biconjugate.foundation.errors import InputError
+from biconjugate.foundation.files import PathLike, load_arrays, save_arrays
+
+FORMAT_VERSION = 1
+
+
+def save(path: PathLike, run: Run, source: Any, caller_owns_episode: bool) -> None:
+    blueprint, (description, arrays) = run.blueprint, run.snapshot()
+    description |= {
+        "algorithm": blueprint.name,
+        "environment": blueprint.environment.name,
+        "environment_is_named": isinstance(source, str),
+        "spaces": _spaces(run),
+        "settings": dict(blueprint.used_settings),
+        "caller_owns_episode": bool(caller_owns_episode and run.learner.clock[IN_EPISODE]),
+    }
+    save_arrays(path, "agent", FORMAT_VERSION, description, arrays)
+
+
+def _spaces(run: Run) -> list[Any]:
+    environment = run.blueprint.environment
+    return [run.blueprint.encoding.describe(), environment.actions, environment.first_action]
+
+
+class SavedAgent:
+    """A file that has been read. Nothing in it is ever imported or run."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = path
+        self._description, self._arrays = load_arrays(path, "agent", FORMAT_VERSION)
+        self.algorithm, self.seed = self._description["algorithm"], self._description["seed"]
+
+    def environment(self, given: Any) -> Any:
+        if given is not None:
+            return given
+        name = self._description["environment"]
+        identifier = name.rpartition(":")[2]  # What comes before would be imported.
+        if (
+            self._description["environment_is_named"]
+            and ".py:" not in name
+            and is_known_name(identifier)
+        ):
+            return identifier
+        raise self._needs("env", name)
+
+    def settings(self, code: Mapping[str, Any]) -> dict[str, Any]:
+        settings = self._description["settings"]
+        for name in code:
+            if name != "rule":
+                raise InputError(
+                    f"load takes no {name!r}: an agent keeps the settings it was saved with."
+                )
+        if settings.get("rule") is not None and "rule" not in code:
+            raise self._needs("rule", settings["rule"])
+        return {**settings, **code}
+
+    def restore(self, run: Run) -> bool:
+        """Put the saved state into a new `run`. Returns whether a caller's episode goes on."""
+        if _spaces(run) != self._description["spaces"]:
+            raise InputError(
+                f"{self._path} was trained on {self._description['environment']}, whose observations "
+                f"or actions differ from those of {run.blueprint.environment.name}."
+            )
+        run.restore(self._description, self._arrays)
+        if self._description["caller_owns_episode"]:
+            run.learner.clock[IN_EPISODE] = 1
+        return self._description["caller_owns_episode"]
+
+    def _needs(self, keyword: str, name: str) -> InputError:
+        return InputError(
+            f"{self._path} was trained with your own code ({name}), and loading a file never runs "
+            f"code. Give it again, as {keyword}=... (--{keyword} on the command line)."
+        )

@@ -1,0 +1,162 @@
+"""How any supported observation becomes numbers, byte cells and categories."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from biconjugate.foundation.errors import InputError
+
+# Numbers are kept as float32, cells as one byte each, and categories as an index that the network
+# sees one-hot. A flattened observation holds them in this order.
+KINDS = ("numbers", "cells", "categories")
+Kind = Literal["numbers", "cells", "categories"]
+
+MAX_INPUTS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array or scalar of a possibly nested observation."""
+
+    path: tuple[str | int, ...]
+    kind: Kind
+    shape: tuple[int, ...]
+    low: Any = None  # Inclusive bounds, broadcastable to `shape`, for cells and categories.
+    high: Any = None
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def leaves_of(space: Any, path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        members = (
+            space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        )
+        for key, member in members:
+            yield from leaves_of(member, (*path, key))
+    elif isinstance(space, spaces.Box) and space.dtype in (np.uint8, np.bool_):
+        yield Leaf(path, "cells", space.shape, space.low, space.high)
+    elif isinstance(space, spaces.Box):
+        yield Leaf(path, "numbers", space.shape)
+    elif isinstance(space, spaces.MultiBinary):
+        yield Leaf(path, "cells", space.shape, 0, 1)
+    elif isinstance(space, spaces.Discrete):
+        yield Leaf(path, "categories", (), space.start, int(space.start) + int(space.n) - 1)
+    elif isinstance(space, spaces.MultiDiscrete):
+        high = space.start.astype(np.int64) + space.nvec.astype(np.int64) - 1
+        yield Leaf(path, "categories", space.shape, space.start, high)
+    else:
+        raise InputError(
+            f"{Leaf(path, 'numbers', ()).name} is a {type(space).__name__} space. Supported: Box, "
+            "Discrete, MultiDiscrete, MultiBinary, and Tuple or Dict of these."
+        )
+
+
+class Encoding:
+    """The layout of a flattened observation, and of the network's input made from it."""
+
+    def __init__(self, leaves: Sequence[Leaf], channels_first: bool = False) -> None:
+        self.leaves = sorted(leaves, key=lambda leaf: KINDS.index(leaf.kind))
+        self.channels_first = channels_first  # Such images are flattened with channels last.
+        self.numbers, self.cells, self.categories = (
+            sum(leaf.size for leaf in leaves if leaf.kind == kind) for kind in KINDS
+        )
+        self.size = self.numbers + self.cells + self.categories
+        if self.size == 0:
+            raise InputError("The observation space is empty.")
+        self.low, self.high = np.zeros(self.size), np.zeros(self.size)
+        largest = float(np.finfo(np.float32).max)
+        for leaf, low, high in zip(
+            self.leaves, *map(self.views, (self.low, self.high)), strict=True
+        ):
+            is_number = leaf.kind == "numbers"
+            low[...], high[...] = (-largest, largest) if is_number else (leaf.low, leaf.high)
+        self.choices = (self.high - self.low + 1)[self.numbers + self.cells :]
+        self.inputs = self.numbers + self.cells + int(self.choices.sum())
+        if self.inputs > MAX_INPUTS:
+            raise InputError(
+                f"The observation makes {self.inputs:,} network inputs; the limit is {MAX_INPUTS:,}."
+            )
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether every network input is zero or one, and so most are probably zero."""
+        cells = slice(self.numbers, self.numbers + self.cells)
+        return self.numbers == 0 and bool(np.all(self.high[cells] - self.low[cells] <= 1))
+
+    @property
+    def image(self) -> tuple[int, int, int] | None:
+        """Height, width and channels, if the observation could be an image."""
+        leaf = self.leaves[0]
+        if len(self.leaves) > 1 or leaf.kind == "categories" or len(leaf.shape) not in (2, 3):
+            return None
+        first, second, third = (*leaf.shape, 1)[:3]
+        return (second, third, first) if self._moves(leaf) else (first, second, third)
+
+    def describe(self) -> list[Any]:
+        """Return JSON that differs wherever two encodings would feed a network differently."""
+        bounds = [[float(b[self.numbers :].sum())] for b in (self.low, self.high)]
+        return [[[leaf.name, leaf.kind, list(leaf.shape)] for leaf in self.leaves], bounds]
+
+    def views(self, flat: np.ndarray) -> list[np.ndarray]:
+        """Return each leaf's part of a flattened observation, in the leaf's own shape."""
+        views, start = [], 0
+        for leaf in self.leaves:
+            part = flat[start : (start := start + leaf.size)]
+            if self._moves(leaf):
+                views.append(part.reshape(*leaf.shape[1:], leaf.shape[0]).transpose(2, 0, 1))
+            else:
+                views.append(part.reshape(leaf.shape))
+        return views
+
+    def writer(self, flat: np.ndarray) -> Callable[[Any], None]:
+        """Return a function that copies an observation into `flat`."""
+        targets = [
+            (leaf, leaf.path, leaf.shape, view)
+            for leaf, view in zip(self.leaves, self.views(flat), strict=True)
+        ]
+
+        def write(observation: Any) -> None:
+            for leaf, path, shape, view in targets:
+                try:
+                    value = observation
+                    for key in path:
+                        value = value[key]
+                    # Assignment alone would broadcast a wrong shape in silence.
+                    found = value.shape if type(value) is np.ndarray else np.shape(value)
+                    if found == shape:
+                        view[...] = value
+                        continue
+                    fault = f"has shape {found}, but its space has shape {shape}"
+                except (LookupError, TypeError, ValueError) as error:
+                    fault = f"does not fit its space ({type(error).__name__}: {error})"
+                raise InputError(f"{leaf.name} {fault}")
+
+        return write
+
+    def fault(self, flat: np.ndarray) -> str | None:
+        """Name the first value of a flattened observation that its space does not allow."""
+        parts = zip(self.leaves, *map(self.views, (flat, self.low, self.high)), strict=True)
+        for leaf, values, low, high in parts:
+            allowed = (low <= values) & (values <= high)
+            if leaf.kind != "numbers":
+                allowed &= values == np.floor(values)
+            for index in map(tuple, np.argwhere(~allowed)[:1].tolist()):
+                wanted = f"a whole number from {low[index]:g} to {high[index]:g}"
+                wanted = "finite in float32" if leaf.kind == "numbers" else wanted
+                return f"{leaf.name}{list(index) or ''} is {values[index]:g}, which is not {wanted}"
+        return None
+
+    def _moves(self, leaf: Leaf) -> bool:
+        return self.channels_first and len(leaf.shape) == 3
