@@ -58,14 +58,14 @@ def test_a_browser_shows_the_page_alone_with_labels_as_text(page, tmp_path, widt
     command = [browser, *flags.split(), profile, (tmp_path / "probe.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
     answers = html.unescape(re.search("<pre>(.*?)</pre>", shown, re.DOTALL)[1]).splitlines()
-    assert answers == [f"../<i>hill</i>: {LABEL} did better than dqn.", "0", "8", "true"]
+    assert answers == [f"../<i>hill</i>: {LABEL} did better than dqn.", "0", "9", "true"]
 
 
 def test_the_page_links_only_to_files_beside_it(page):
     text = page.read_text(encoding="utf-8")
     links = [link for link in re.findall(r'(?:href|src)="([^#"]+)"', text) if "data:" not in link]
     written = [str(path.relative_to(page.parent)) for path in page.parent.glob("*/*")]
-    assert sorted(links) == sorted(written) and len(links) == 11
+    assert sorted(links) == sorted(written) and len(links) == 12
     assert "on the seeds that chose it" in text and "&lt;i&gt;boom" in text
 
 

@@ -64,8 +64,13 @@ def _plan(task: Comparison) -> Iterator[tuple[str, Callable[..., object], str]]:
     if PERFORMANCE in curves:
         tolerance = partial(plots.learning_curves, band="tolerance")
         yield "tolerance", tolerance, "Where nine in ten runs lie at each step."
-        runs = partial(plots.individual_runs, runs=max(3, 20 // len(task.entries)))
-        yield "runs", runs, "Single runs, evenly spaced from the worst to the best."
+        caption = "Single runs, evenly spaced from the worst to the best."
+        if len(task.entries) <= 2:
+            for place, entry in enumerate(task.entries, 1):
+                runs = partial(plots.individual_runs, runs=10, label=entry.label)
+                yield f"runs-{place}", runs, caption
+        else:
+            yield "runs", partial(plots.individual_runs, runs=3), caption
 
     swept = {name for entry in task.entries for name in entry.swept}
     for setting in sorted(swept, key=lambda name: (name != "stepsize", name))[:_MAX_SETTINGS]:

@@ -11,7 +11,7 @@ from biconjugate import stats
 from biconjugate.analysis.comparison import Comparison, Entry
 from biconjugate.analysis.plots.canvas import Scale, Source, axis_or_new, find_task, finish
 from biconjugate.analysis.plots.style import FAINT, INK, add_legend, dress, line_styles
-from biconjugate.analysis.wording import confidence_cell
+from biconjugate.analysis.wording import confidence_cell, percent
 from biconjugate.foundation.errors import InputError, unknown_name
 from biconjugate.foundation.files import PathLike
 from biconjugate.foundation.settings import whole_number
@@ -19,6 +19,7 @@ from biconjugate.foundation.trials import PERFORMANCE
 
 Band = Literal["confidence", "tolerance"]
 
+_MEDIAN_SEEDS = 6  # The fewest that bound a median with 95% confidence.
 _BLOCK = 2**18  # Numbers summarised at once, which bounds the memory.
 
 
@@ -53,7 +54,8 @@ def learning_curves(
     references = []
     for entry in _recording(task, against) if against else []:
         steps, values = task.results.curve_matrix(entry.runs["run_id"], str(against))
-        references.append((steps, _centre_and_band(values, "tolerance", True, False)[0]))
+        median = _centre_and_band(values, "tolerance", True, False)[0]
+        references.append((steps, np.where(np.isinf(median), np.nan, median)))
 
     ax = axis_or_new(ax)
     scale = Scale([*reach, *(line for _, line in references)], not _higher_is_better(task, name))
@@ -65,6 +67,8 @@ def learning_curves(
             ax.fill_between(steps, low, high, color=style["color"], alpha=0.2, linewidth=0)
         ax.plot(steps, centre, linewidth=1.5, marker="o" if len(steps) == 1 else "", **style)
         notes = [f"{confidence_cell(entry)} confidence"] if band == "tolerance" else []
+        if band == "confidence" and use_median and len(entry.scores) < _MEDIAN_SEEDS:
+            notes.append(f"only {percent(stats.quantile_interval(entry.scores).confidence)}")
         legend = {_named(entry, notes): style} | legend
     for steps, line in references:
         legend[str(against)] = {"color": INK, "linestyle": (0, (4, 3)), "linewidth": 0.8}
@@ -91,7 +95,7 @@ def individual_runs(
     if label is not None and label not in entries:
         raise unknown_name("label", label, entries)
     drawn = []
-    for entry in entries.values() if label is None else [entries[label]]:
+    for entry in entries.values():
         sign = 1 if task.higher_is_better else -1
         order = np.argsort(np.nan_to_num(sign * entry.scores, nan=-np.inf))
         picks = order[np.linspace(0, len(order) - 1, min(runs, len(order))).round().astype(int)]
@@ -99,6 +103,8 @@ def individual_runs(
 
     ax, styles = axis_or_new(ax), line_styles([task])
     scale = Scale([values for _, _, values in drawn], not _higher_is_better(task, name))
+    # The scale is that of all labels, so that plots of single labels can stand side by side.
+    drawn = [group for group in drawn if label in (None, group[0].label)]
     for entry, steps, values in reversed(drawn):
         style, shown = styles[entry.label], scale.clip(values.astype(float))
         paths = [np.column_stack([steps, row]) for row in shown]

@@ -84,7 +84,7 @@ def stepsize_grid(
             for row, runs in by_level.items():
                 is_bold = levels[row] == chosen[label]
                 _draw_density(ax, scale, runs, row, styles[label], False, is_bold)
-                height = row - 0.85 + 0.75 * line / len(scores)
+                height = row - 0.8 + 0.8 * (line + 0.5) / len(scores)
                 _note_missing(ax, task, scale, runs, height, styles[label]["color"])
         names = [plain(setting_value(level), 14) if ax is axes[0] else "" for level in levels]
         _dress_rows(ax, scale, names, top=-0.85, ticks=4)
@@ -105,7 +105,7 @@ def _draw_rows(ax: Axes, task: Comparison, rows: dict[str, np.ndarray], mirrored
         jitter = 0.12 * (np.arange(len(dots)) * 0.618 % 1 - 0.5)
         heights = row + jitter + (0 if mirrored else 0.11)
         ax.plot(dots, heights, "o", markersize=3, alpha=0.7, color=style["color"], mew=0)
-        _note_missing(ax, task, scale, scores, row - 0.3, style["color"])
+        _note_missing(ax, task, scale, scores, row - 0.1, style["color"])
     _dress_rows(ax, scale, [plain(label, 20) for label in rows], top=-0.5 if mirrored else -0.85)
     if mirrored:
         ax.set_ylim(len(rows) - 0.5, -0.5)
@@ -161,7 +161,7 @@ def _note_missing(
         x, side = (0.01, "left") if task.higher_is_better else (0.99, "right")
         text = f"{' and '.join(notes)}, of {len(scores):,}"
         where = ax.get_yaxis_transform()
-        ax.text(x, height, text, transform=where, ha=side, va="top", fontsize=7, color=colour)
+        ax.text(x, height, text, transform=where, ha=side, va="center", fontsize=8, color=colour)
 
 
 def _dress_rows(ax: Axes, scale: Scale, names: list[str], top: float, ticks: int = 6) -> None:

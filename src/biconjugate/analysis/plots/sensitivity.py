@@ -32,9 +32,10 @@ def sensitivity(
     task = find_task(results, environment)
     levels = setting_levels([task], setting, _MAX_LEVELS)
     scores = scores_by_level(task, setting, levels)
+    scores = {label: found for label, found in scores.items() if len(found) > 1} or scores
     is_numeric = task.settings[setting].dtype.is_numeric()
     positions = np.array(levels, dtype=float) if is_numeric else np.arange(len(levels))
-    lines = {}
+    lines, reach = {}, []
     for label, by_level in scores.items():
         means = [
             stats.mean_interval(runs, higher_is_better=task.higher_is_better)
@@ -42,9 +43,13 @@ def sensitivity(
         ]
         rows = np.array([[mean.estimate, mean.low, mean.high] for mean in means]).T
         lines[label] = positions[list(by_level)], rows
+        # As for curves, an interval that reaches beyond every run does not set the scale.
+        seen = np.concatenate(list(by_level.values()))
+        reach.append(
+            np.clip(rows, np.fmin.reduce(seen), np.fmax.reduce(seen))[:, np.isfinite(rows[0])]
+        )
 
     ax, styles = axis_or_new(ax), line_styles([task])
-    reach = [rows if task.higher_is_better else rows[[0, 2]] for _, rows in lines.values()]
     scale = Scale(reach, is_error=not task.higher_is_better)
     legend = {label: styles[label] for label in lines}
     for index, (label, (x, rows)) in enumerate(lines.items()):
