@@ -1,0 +1,1 @@
+"""Learning values from transitions: the `Predictor`, and its trials in sweeps."""
