@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is quick."""
 
-import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -38,7 +37,6 @@ def _about(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Whatever the user can put right is one line, with no traceback."""
-    logging.basicConfig(format="%(message)s")
     # A cluster's time limit arrives as SIGTERM, and should save as much as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -6,7 +6,7 @@ from typing import Any
 
 from biconjugate.experiments.families import family, family_of
 from biconjugate.experiments.results import Results
-from biconjugate.experiments.study_file import MAX_RUNS
+from biconjugate.experiments.study_file import MAX_RUNS, is_swept
 from biconjugate.experiments.sweep import run
 from biconjugate.foundation.errors import InputError
 from biconjugate.foundation.files import PathLike
@@ -15,7 +15,7 @@ from biconjugate.foundation.settings import whole_number
 _CONTROL_ALGORITHMS, _PREDICTION_ALGORITHMS = ("qrc", "dqn"), ("tdrc", "tdc", "gtd2", "td")
 _CONTROL_STEPS, _PREDICTION_STEPS = 100_000, 3_000
 _STEPSIZE_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)  # Around each algorithm's default.
-_PREDICTION_STEPSIZES = [2.0**power for power in range(-10, 1)]
+_PREDICTION_SEARCH = {"stepsize": [2.0**power for power in range(-10, 1)]}
 _TARGET_REFRESHES = (1, 50, 500)
 _MOST_SEARCH_SEEDS = 10
 
@@ -58,11 +58,11 @@ def comparison_study(
         steps = _CONTROL_STEPS if is_control else _PREDICTION_STEPS
     steps, seeds = whole_number("steps", steps, 1), whole_number("seeds", seeds, 1, MAX_RUNS)
     given = {name: value for name, value in settings.items() if value is not None}
+    fixed = {name: value for name, value in given.items() if not is_swept(name, value)}
 
     searches: dict[str, dict[str, Any]] = {}
     for algorithm in algorithms:
-        preset = {"preset": given["preset"]} if "preset" in given else {}
-        defaults = family_of(algorithm).resolve(algorithm, environment, steps, preset).settings
+        defaults = family_of(algorithm).resolve(algorithm, environment, steps, fixed).settings
         search = _control_search(algorithm, defaults) if is_control else _PREDICTION_SEARCH
         searches[algorithm] = {**search, **given}
     return {
@@ -75,9 +75,6 @@ def comparison_study(
         },
         "algorithms": searches,
     }
-
-
-_PREDICTION_SEARCH = {"stepsize": _PREDICTION_STEPSIZES}
 
 
 def _usual_algorithms(environment: Any) -> Sequence[str]:

@@ -66,7 +66,9 @@ class DaskPool(Pool):
     def close(self) -> None:
         futures, self._futures = list(self._futures), set()
         if self._owns_client:
-            self._client.close()
+            # Dask would log tracebacks of its attempts to reach a lost scheduler.
+            with self._dask.utils.silence_logging_cmgr(logging.CRITICAL):
+                self._client.close()
         elif self._client.status == "running":
             self._client.cancel(futures)
 
@@ -78,6 +80,8 @@ class DaskPool(Pool):
             result = Crash("Every Dask worker that tried this run died.")
         except CancelledError:
             result = _lost_scheduler()
+        except ImportError as error:
+            result = BiconjugateError(f"A Dask worker lacks a package that this run needs: {error}")
         except Exception as error:
             result = error
         self._futures.discard(future)

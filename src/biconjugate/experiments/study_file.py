@@ -184,13 +184,17 @@ def _axes(table: Mapping[str, Any], known: Iterable[str], folder: Path) -> dict[
         if name == "steps":
             axes[name] = [whole_number(name, value, low=1)]
             continue
-        swept = isinstance(value, _SEQUENCES)
-        if swept and name in _LIST_SETTINGS:
-            swept = any(isinstance(member, _SEQUENCES) for member in value)
+        swept = is_swept(name, value)
         if swept and len(value) == 0:
             raise InputError(f"{name} = []: give at least one value.")
         axes[name] = [_anchored(_plain(each), folder) for each in (value if swept else [value])]
     return axes
+
+
+def is_swept(name: str, value: Any) -> bool:
+    if isinstance(value, _SEQUENCES) and name in _LIST_SETTINGS:
+        return any(isinstance(member, _SEQUENCES) for member in value)
+    return isinstance(value, _SEQUENCES)
 
 
 def _plain(value: Any) -> Any:
