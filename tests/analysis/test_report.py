@@ -94,3 +94,22 @@ def test_control_and_prediction_share_a_report(tmp_path):
     text = bc.report(tmp_path).read_text(encoding="utf-8")
     assert "Higher is better" in text and "Lower is better" in text and "Every run diverged" in text
     assert len(list(tmp_path.glob("figures/*-distribution.pdf"))) == 2
+
+
+def test_a_real_study_in_which_td_diverges(tmp_path):
+    (tmp_path / "study.toml").write_text(
+        """
+        environments = ["baird"]
+        steps = 5000
+        seeds = 10
+        [algorithms.td]
+        optimizer = "sgd"
+        stepsize = 0.16
+        [algorithms.tdrc]
+        optimizer = "sgd"
+        stepsize = 0.01
+        """
+    )
+    bc.run(tmp_path / "study.toml", out=tmp_path / "out")
+    text = bc.report(tmp_path / "out").read_text(encoding="utf-8")
+    assert "tdrc did better than td." in text and "10 of 10 with td" in text

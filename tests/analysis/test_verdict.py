@@ -54,6 +54,11 @@ def test_usually_better_but_sometimes_far_worse_is_called_mixed(tmp_path, bad, m
     assert "a typical run of dqn did better" in verdict.headline and merit in verdict.headline
 
 
+def test_runs_lost_at_other_settings_are_mentioned(tmp_path):
+    results = stored(tmp_path, runs("td", [1, 2], stepsize=0.1), runs("td", [9, nan], stepsize=0.2))
+    assert "all settings tried: 1 of 4 with td" in judge(compare(results)[0]).details[-1]
+
+
 def test_one_lost_run_decides_nothing(tmp_path):
     assert verdict_on(tmp_path, qrc=NOISE[0], dqn=np.r_[NOISE[0, 1:], nan]).winner is None
 

@@ -31,7 +31,7 @@ def settings_table(comparison: Comparison) -> pl.DataFrame:
     return settings.select(
         pl.lit(comparison.environment).alias("environment"),
         pl.lit(comparison.steps).alias("steps"),
-        pl.lit(comparison.metric).alias("metric"),
+        pl.lit(comparison.metric).alias("score"),
         pl.exclude("lost_share", "deviation"),
         mean_low=pl.col("mean") - reach,
         mean_high=pl.col("mean") + reach,
@@ -45,7 +45,7 @@ def _row(comparison: Comparison, entry: Entry) -> dict[str, Any]:
         "label": entry.label,
         "algorithm": entry.algorithm,
         "measure": comparison.measure,
-        "metric": comparison.metric,
+        "score": comparison.metric,
         "runs": len(entry.scores),
         "diverged": entry.count("diverged"),
         "failed": entry.count("failed"),

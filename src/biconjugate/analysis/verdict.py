@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from biconjugate import stats
 from biconjugate.analysis.comparison import Comparison, Entry
@@ -37,7 +38,7 @@ def judge(comparison: Comparison) -> Verdict:
         headline, winner = _headline(leader, rivals)
     details = [_duel(leader, rival) for rival in rivals[:_DETAILED_RIVALS]]
     details.append(_reliability(comparison.entries[: 1 + _DETAILED_RIVALS]))
-    details.append(_losses(comparison.entries))
+    details += [_losses(comparison.entries), _losses_in_search(comparison)]
     return Verdict(printable(headline), [printable(line) for line in details if line], winner)
 
 
@@ -138,3 +139,19 @@ def _losses(entries: list[Entry]) -> str:
     fewest = min(entries, key=lambda entry: len(entry.scores))
     bound = stats.failure_rate(fewest.scores).high
     return f"None of these runs diverged, which bounds each rate at {100 * bound:.3g}%."
+
+
+def _losses_in_search(comparison: Comparison) -> str:
+    """Count the lost runs that showing only the best settings would hide."""
+    counts = (
+        comparison.settings.group_by("label")
+        .agg(pl.col("runs").sum(), lost=(pl.col("diverged") + pl.col("failed")).sum())
+        .filter(pl.col("lost") > 0)
+        .rows_by_key("label", unique=True)
+    )
+    losses = [
+        "{1:,} of {0:,} with {2}".format(*counts[entry.label], entry.label)
+        for entry in comparison.entries
+        if entry.tried > 1 and entry.label in counts
+    ]
+    return f"Runs lost over all settings tried: {listed(losses)}." if losses else ""
