@@ -56,10 +56,16 @@ def _mellow(best: np.ndarray, weights: np.ndarray, values: np.ndarray, temperatu
 
 
 @inline
-def weigh(out: np.ndarray, values: np.ndarray, terms: Terms) -> None:
-    """Value the choice that another network made, as Double DQN does."""
-    for sample in range(len(out)):
-        total = np.float32(0)
+def weigh(best: np.ndarray, online: np.ndarray, frozen: np.ndarray, terms: Terms) -> None:
+    """Let `frozen` value the choice that `online` made, as Double DQN does.
+
+    Only the action values are exchanged, so mellowmax keeps its entropy term and its fixed point.
+    """
+    for sample in range(len(best)):
+        entropy, total = best[sample], np.float32(0)
         for term in range(len(terms.outputs)):
-            total += terms.coefficients[term, sample] * values[terms.outputs[term, sample], sample]
-        out[sample] = total
+            chance, action = terms.coefficients[term, sample], terms.outputs[term, sample]
+            if chance > 0:  # A masked action's online value is −∞.
+                entropy -= chance * online[action, sample]
+                total += chance * frozen[action, sample]
+        best[sample] = total + entropy

@@ -15,8 +15,9 @@ from biconjugate.control.policy import PolicyGradient
 from biconjugate.control.replay import Batch
 from biconjugate.control.traces import Traces
 from biconjugate.foundation.compilation import inline
-from biconjugate.foundation.program import Operation, Program, users_function
+from biconjugate.foundation.program import Operation, Program
 from biconjugate.foundation.user_code import UserCode
+from biconjugate.foundation.user_functions import users_function
 from biconjugate.networks.heads import Terms, scale_terms
 from biconjugate.networks.network import Pass
 from biconjugate.networks.simd import zeros
@@ -130,7 +131,7 @@ def _add_next_values(
     if model.target is not None:
         frozen = network.outputs(program, model.target, inputs)
         if settings.double:
-            program.add(weigh, values, frozen, terms)
+            program.add(weigh, values, outputs, frozen, terms)
         else:
             values, _ = bootstrap(frozen)
     return values, terms
@@ -139,7 +140,8 @@ def _add_next_values(
 def _add_rule(program: Program, blueprint: Blueprint, *arrays: Any) -> None:
     settings, own = blueprint.settings, blueprint.rule
     if own is not None:
-        program.add(_users_rule(own.load() if isinstance(own, UserCode) else own), None, *arrays)
+        function = own.load() if isinstance(own, UserCode) else own
+        program.add(_users_rule(users_function(function)), None, *arrays)
     else:
         threshold, mixing = np.float32(settings.threshold), np.float32(settings.eta)
         rule = rules.Rule(blueprint.algorithm.form, rules.LOSSES[settings.loss], threshold, mixing)  # type: ignore[arg-type]
@@ -174,8 +176,7 @@ _BUILT_IN_RULES = _over_batch(rules.coefficients)
 
 
 @cache
-def _users_rule(function: Callable[..., Any]) -> Operation:
-    compiled = users_function(function)
+def _users_rule(compiled: Callable[..., Any]) -> Operation:
     operation = _over_batch(inline(lambda _, *transition: compiled(*transition)))
     operation.__module__ = "user"
     return operation
