@@ -138,7 +138,7 @@ def _losses(entries: list[Entry]) -> str:
         return f"Runs lost (diverged or failed), which rank last: {listed(losses)}."
     fewest = min(entries, key=lambda entry: len(entry.scores))
     bound = stats.failure_rate(fewest.scores).high
-    return f"None of these runs diverged, which bounds each rate at {100 * bound:.3g}%."
+    return f"None of these runs diverged to infinity, which bounds each rate at {100 * bound:.3g}%."
 
 
 def _losses_in_search(comparison: Comparison) -> str:

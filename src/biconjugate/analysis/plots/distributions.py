@@ -22,6 +22,7 @@ from biconjugate.foundation.files import PathLike
 GRID_ROWS = 12
 _BINS = 200
 _MAX_DOTS = 200
+_BACKING = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
 
 
 def distributions(
@@ -161,7 +162,17 @@ def _note_missing(
         x, side = (0.01, "left") if task.higher_is_better else (0.99, "right")
         text = f"{' and '.join(notes)}, of {len(scores):,}"
         where = ax.get_yaxis_transform()
-        ax.text(x, height, text, transform=where, ha=side, va="center", fontsize=8, color=colour)
+        ax.text(
+            x,
+            height,
+            text,
+            transform=where,
+            ha=side,
+            va="center",
+            fontsize=8,
+            color=colour,
+            bbox=_BACKING,
+        )
 
 
 def _dress_rows(ax: Axes, scale: Scale, names: list[str], top: float, ticks: int = 6) -> None:
