@@ -9,6 +9,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "Agent": "control.agent",
     "Task": "environments.task",
+    "Predictor": "prediction.predictor",
+    "Active": "environments.features",
+    "TileCoder": "environments.features",
     "BiconjugateError": "foundation.errors",
     "InputError": "foundation.errors",
     "DivergenceError": "foundation.errors",
@@ -29,20 +32,23 @@ _SUBMODULES = {
 }
 
 if TYPE_CHECKING:
-    from biconjugate.control.agent import Agent as Agent
-    from biconjugate.environments.task import Task as Task
-    from biconjugate.foundation import streams as streams
     from biconjugate.analysis import plots as plots
     from biconjugate.analysis.report import report as report
+    from biconjugate.control.agent import Agent as Agent
+    from biconjugate.environments.features import Active as Active
+    from biconjugate.environments.features import TileCoder as TileCoder
+    from biconjugate.environments.task import Task as Task
     from biconjugate.experiments.comparison import compare as compare
     from biconjugate.experiments.results import Results as Results
     from biconjugate.experiments.results import load_results as load_results
     from biconjugate.experiments.status import status as status
     from biconjugate.experiments.sweep import dry_run as dry_run
     from biconjugate.experiments.sweep import run as run
+    from biconjugate.foundation import streams as streams
     from biconjugate.foundation.errors import BiconjugateError as BiconjugateError
     from biconjugate.foundation.errors import DivergenceError as DivergenceError
     from biconjugate.foundation.errors import InputError as InputError
+    from biconjugate.prediction.predictor import Predictor as Predictor
 
 
 def __getattr__(name: str) -> Any:

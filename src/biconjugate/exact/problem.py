@@ -111,5 +111,5 @@ class Problem:
 def check_coverage(target: np.ndarray, behaviour: np.ndarray) -> None:
     for *_, state, action in np.argwhere((target > 0) & (behaviour == 0)):
         raise InputError(
-            f"The target policy takes action {action} in state {state}, but the behaviour never does."
+            f"The target policy takes action {action} in state {state}; the behaviour never does."
         )

@@ -163,7 +163,7 @@ PROBLEMS: dict[str, Callable[..., Problem]] = {
 
 
 def load(name: str, **options: Any) -> Problem:
-    """Return a built-in problem. Options, such as Kolter's `p`, go to the function that makes it."""
+    """Return a built-in problem. Options, such as Kolter's `p`, go to its function above."""
     if name not in PROBLEMS:
         raise unknown_name("prediction problem", name, PROBLEMS)
     problem = PROBLEMS[name](**options)

@@ -95,10 +95,10 @@ def state_of(memory: np.ndarray, size: int) -> State:
     )
 
 
-def secondary_weights(state: State) -> np.ndarray:
-    """Return θ, with the decay that is still owed applied."""
-    lag = state.scalars[EPOCH] - state.epochs
-    return state.secondary * EPOCH_DECAY**lag * state.scalars[SCALE]
+def secondary_weights(state: State, columns: Any) -> np.ndarray:
+    """Return entries of θ, with the decay that is still owed applied."""
+    lag = state.scalars[EPOCH] - state.epochs[columns]
+    return state.secondary[columns] * EPOCH_DECAY**lag * state.scalars[SCALE]
 
 
 @inline
@@ -261,8 +261,8 @@ def _flushed(value: float) -> float:
 @inline
 def _index(indices: Any, entry: int) -> Any:
     if indices is None:
-        return entry
-    return indices[entry]
+        return np.uint64(entry)
+    return np.uint64(indices[entry])
 
 
 @inline
