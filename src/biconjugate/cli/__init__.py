@@ -10,9 +10,11 @@ import typer
 from biconjugate import __version__
 from biconjugate.cli.catalogue import catalogue
 from biconjugate.cli.compare import compare
+from biconjugate.cli.evaluate import evaluate, export
 from biconjugate.cli.report import report
 from biconjugate.cli.run import run
 from biconjugate.cli.status import status
+from biconjugate.cli.train import train
 from biconjugate.foundation.errors import BiconjugateError
 
 _INTERRUPTED = 130
@@ -22,6 +24,9 @@ app.command()(compare)
 app.command()(run)
 app.command()(status)
 app.command()(report)
+app.command()(train)
+app.command()(evaluate)
+app.command()(export)
 app.command("list")(catalogue)
 
 

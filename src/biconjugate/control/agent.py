@@ -1,8 +1,11 @@
 """The agent that users hold."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
 from functools import cached_property
-from typing import Any
+from itertools import repeat
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,11 +16,16 @@ from biconjugate.control.greedy import GreedyPlayer
 from biconjugate.control.loops import Messenger
 from biconjugate.control.player import IN_EPISODE, LOG_SIZE, LOGGED
 from biconjugate.control.run import Run
+from biconjugate.control.watching import progress_bar, tensorboard_log
+from biconjugate.environments.registry import duplicate
+from biconjugate.environments.task import Task
 from biconjugate.foundation.errors import InputError
 from biconjugate.foundation.files import PathLike
 from biconjugate.foundation.settings import whole_number
 
 Callback = Callable[["Agent"], bool | None]
+
+_MOST_EPISODES = 100_000_000
 
 
 class Agent:
@@ -25,11 +33,27 @@ class Agent:
 
     `env` is a compiled task's name, a Gymnasium id, a Gymnasium environment, a `Task`, a function
     that makes either, or `file.py:name`. Settings are keywords; `biconjugate list` shows them.
+    `network` is a PyTorch module in place of the hidden layers; `device` defaults to any GPU.
     """
 
-    def __init__(self, algorithm: str, env: Any, *, seed: int = 0, **settings: Any) -> None:
-        seed = whole_number("seed", seed)
-        blueprint = Blueprint.plan(algorithm, env, settings)
+    def __init__(
+        self,
+        algorithm: str,
+        env: Any,
+        *,
+        seed: int = 0,
+        network: Any = None,
+        device: Any = None,
+        **settings: Any,
+    ) -> None:
+        seed, torso = whole_number("seed", seed), None
+        if network is not None:
+            from biconjugate.integrations.torch_torso import TorchTorso
+
+            torso = TorchTorso(network, device)
+        elif device is not None and str(device) != "cpu":
+            raise InputError("device needs a PyTorch network; the compiled ones run on the CPU.")
+        blueprint = Blueprint.plan(algorithm, env, settings, torso)
         self._source = env
         self._run = Run(blueprint)
         is_object = not (isinstance(env, str) or callable(env))
@@ -37,13 +61,29 @@ class Agent:
         self._caller_owns_episode = False
 
     def __repr__(self) -> str:
-        blueprint = self._run.blueprint
-        return f"Agent({blueprint.name!r}, {blueprint.environment.name!r}, steps={self.steps:,})"
+        return f"Agent({self.algorithm!r}, {self.environment!r}, steps={self.steps:,})"
+
+    def __reduce__(self) -> NoReturn:
+        # Compiled programs hold addresses, so a copy would write into the original's memory.
+        raise TypeError("An Agent cannot be copied or pickled. Use save and Agent.load.")
+
+    @property
+    def algorithm(self) -> str:
+        return self._run.blueprint.name
+
+    @property
+    def environment(self) -> str:
+        """The environment's name."""
+        return self._run.blueprint.environment.name
+
+    @property
+    def seed(self) -> int:
+        return self._run.seed
 
     @property
     def settings(self) -> dict[str, Any]:
         """Every setting in use, defaults included."""
-        return dict(self._run.blueprint.used_settings)
+        return copy.deepcopy(dict(self._run.blueprint.used_settings))
 
     @property
     def steps(self) -> int:
@@ -64,50 +104,90 @@ class Agent:
         self,
         steps: int,
         *,
-        callback: Callback | Iterable[Callback] = (),
+        callback: Callback | Iterable[Callback] | None = None,
         callback_every: int = 1000,
+        progress: bool = False,
+        tensorboard: PathLike | None = None,
     ) -> "Agent":
         """Learn for `steps` further steps. Splitting them over several calls changes nothing.
 
         Each callback gets the agent whenever its steps reach a multiple of `callback_every`, and
-        stops learning by returning False.
+        stops learning by returning False. Logs go to the folder `tensorboard` at the same steps.
         """
         run, every = self._run, whole_number("callback_every", callback_every, low=1)
-        end = run.steps + whole_number("steps", steps)
-        callbacks = [callback] if callable(callback) else list(callback)
+        end, callbacks = run.steps + whole_number("steps", steps), _listed(callback)
         if self._caller_owns_episode:
             run.learner.clock[IN_EPISODE], self._caller_owns_episode = 0, False
-        while run.steps < end:
-            for _ in run.slices(min(end, (run.steps // every + 1) * every) if callbacks else end):
-                pass
-            if run.steps % every == 0:
-                answers = [each(self) for each in callbacks]
-                if any(answer is not None and not answer for answer in answers):
+        with ExitStack() as stack:
+            if tensorboard is not None:
+                log = stack.enter_context(tensorboard_log(run, tensorboard))
+                callbacks.append(lambda _: log())
+            show = stack.enter_context(progress_bar(run, end)) if progress else None
+            while run.steps < end:
+                stop = min(end, (run.steps // every + 1) * every) if callbacks else end
+                for _ in run.slices(stop):
+                    if show:
+                        show()
+                answers = [each(self) for each in callbacks if stop % every == 0]
+                if any(answer is False or answer is np.False_ for answer in answers):
                     break
         return self
 
     def evaluate(
-        self, episodes: int = 20, *, seed: int | None = None, max_steps: int | None = None
+        self,
+        episodes: int = 20,
+        *,
+        seed: int | None = None,
+        max_steps: int | None = None,
+        gif: PathLike | None = None,
     ) -> np.ndarray:
         """Return each greedy episode's return, from a second copy of the environment.
 
         The same `seed` (by default the agent's) gives the same starts. Training is not affected.
+        The first episode is recorded to the file `gif`.
         """
-        seed = self._run.seed if seed is None else whole_number("seed", seed)
+        episodes = whole_number("episodes", episodes, 1, _MOST_EPISODES)
+        seed = self.seed if seed is None else whole_number("seed", seed)
         max_steps = None if max_steps is None else whole_number("max_steps", max_steps, low=1)
-        return self._evaluator.returns(whole_number("episodes", episodes, low=1), seed, max_steps)
+        env = self._run.blueprint.environment.make()
+        if isinstance(env, Task):
+            return self._evaluator.returns(env, episodes, seed, max_steps, gif)
+        if env.unwrapped is self._run.env.unwrapped:  # As from `lambda: env`.
+            env = duplicate(env)
+        with closing(env):
+            return self._evaluator.returns(env, episodes, seed, max_steps, gif)
 
-    def act(self, observation: Any, action_mask: Any = None) -> int:
-        """Return the greedy action, among those that `action_mask` allows."""
+    def act(self, observation: Any, action_mask: Any = None) -> Any:
+        """Return the greedy action, among those that `action_mask` allows.
+
+        With one more leading axis than its space, `observation` is a batch, and gets an array.
+        """
         messenger = self._asking[1]
-        messenger.begin(observation, None if action_mask is None else {"action_mask": action_mask})
-        return messenger.action
+        info = None if action_mask is None else {"action_mask": action_mask}
+        try:
+            messenger.begin(observation, info)
+            return messenger.action
+        except InputError:
+            if (rows := self._run.blueprint.encoding.rows(observation)) is None:
+                raise
+        if action_mask is not None and np.shape(action_mask)[:-1] != (len(rows),):
+            raise InputError(f"action_mask needs a row for each of {len(rows)} observations.")
+        masks = repeat(None) if action_mask is None else action_mask
+        return np.fromiter(map(self.act, rows, masks), np.int64)
 
     def q_values(self, observation: Any) -> np.ndarray:
-        """Return one value per action, from the lowest action up, in the rewards' units."""
+        """Return one value per action, from the lowest action up, in the rewards' units.
+
+        A batch of observations gets a row for each.
+        """
         player, messenger = self._asking
-        messenger.begin(observation, None)
-        return player.action_values()
+        try:
+            messenger.begin(observation, None)
+            return player.action_values()
+        except InputError:
+            if (rows := self._run.blueprint.encoding.rows(observation)) is None:
+                raise
+        return np.array([self.q_values(row) for row in rows]).reshape(-1, len(player.port.mask))
 
     def begin_episode(self, observation: Any, info: Mapping[str, Any] | None = None) -> int:
         """In a loop of your own, pass on what `env.reset` returned. Returns the action to take."""
@@ -150,14 +230,35 @@ class Agent:
         saving.save(path, self._run, self._source, self._caller_owns_episode)
 
     @classmethod
-    def load(cls, path: PathLike, env: Any = None, **code: Any) -> "Agent":
-        """Read a saved agent. A file holds no code, so give your own `env` or `rule` again."""
+    def load(
+        cls,
+        path: PathLike,
+        env: Any = None,
+        *,
+        rule: Any = None,
+        network: Any = None,
+        device: Any = None,
+    ) -> "Agent":
+        """Read a saved agent. A file holds no code, so give your `env`, `rule` or `network`."""
         saved = saving.SavedAgent(path)
-        agent = cls(
-            saved.algorithm, saved.environment(env), seed=saved.seed, **saved.settings(code)
-        )
+        env, settings = saved.environment(env), saved.settings(rule, network)
+        agent = cls(saved.algorithm, env, seed=saved.seed, device=device, **settings)
         agent._caller_owns_episode = saved.restore(agent._run)
         return agent
+
+    def export_onnx(self, path: PathLike) -> None:
+        """Write the greedy policy, from raw observations to `action` and `q_values`."""
+        from biconjugate.control.export import export_onnx
+
+        export_onnx(self._run.learner, path)
+
+    def trained_network(self) -> Any:
+        """Return a copy of the PyTorch `network`, on the CPU, with the weights that `act` uses."""
+        if self._run.blueprint.torso is None:
+            raise InputError("This agent was made without a PyTorch network.")
+        model = self._run.learner.model
+        layer: Any = model.actor.layers[0]
+        return layer.module_with(model.greedy_weights)
 
     @cached_property
     def _asking(self) -> tuple[GreedyPlayer, Messenger]:
@@ -171,3 +272,12 @@ class Agent:
     @cached_property
     def _evaluator(self) -> Evaluator:
         return Evaluator(self._run.learner)
+
+
+def _listed(callback: Any) -> list[Callback]:
+    if callback is None:
+        return []
+    callbacks = list(callback) if isinstance(callback, Iterable) else [callback]
+    if not all(map(callable, callbacks)):
+        raise InputError(f"callback = {callback!r}: must be a function, or a list of functions.")
+    return callbacks

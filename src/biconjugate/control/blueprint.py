@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
@@ -15,9 +15,13 @@ from biconjugate.environments.observations import Encoding
 from biconjugate.environments.registry import Environment, find_environment
 from biconjugate.foundation.errors import InputError, unknown_name
 from biconjugate.foundation.user_code import UserCode, is_reference
+from biconjugate.foundation.user_functions import check_signature
 from biconjugate.networks.network import LEAKY_SLOPE, Architecture
-from biconjugate.networks.parameters import Layout
 
+if TYPE_CHECKING:
+    from biconjugate.integrations.torch_torso import TorchTorso
+
+_RULE_PARAMETERS = ("delta", "h", "discount", "ratio")
 _SPARSE_FROM = 32  # Binary inputs; below this a dense product is as quick as finding the ones.
 
 
@@ -29,7 +33,7 @@ class Blueprint:
     settings: ControlSettings
     used_settings: Mapping[str, Any]
     rule: UserCode | Callable[..., Any] | None = None
-    torso: Callable[[Layout, Encoding], Any] | None = None
+    torso: "TorchTorso | None" = None
 
     @classmethod
     def plan(cls, name: str, env: Any, given: Mapping[str, Any], torso: Any = None) -> "Blueprint":
@@ -38,9 +42,10 @@ class Blueprint:
         rule = given.get("rule")
         if is_reference(rule):
             rule = UserCode.read(str(rule))
-            rule.load()
+            check_signature("rule", rule.load(), *_RULE_PARAMETERS)
             given = {**given, "rule": rule.name}
         elif callable(rule):
+            check_signature("rule", rule, *_RULE_PARAMETERS)
             given = {**given, "rule": rule.__name__}
         elif rule is not None:
             raise InputError(f"rule = {rule!r}: must be a function, or file.py:name.")

@@ -43,7 +43,8 @@ class Messenger:
     def overrule(self, action: int) -> None:
         """Note that the caller took `action` in place of ours."""
         first, port = self._first_action, self._player.port
-        if whole_number("action", action, first, first + len(port.mask) - 1) != self.action:
+        action = whole_number("action", action, first, first + len(port.mask) - 1)
+        if action != self.action:
             port.choice[ACTION], port.choice[EXPLORATORY] = action - first, True
 
     def begin(self, observation: Any, info: Info) -> None:
@@ -81,7 +82,10 @@ class Messenger:
         allowed = self._player.port.mask
         if np.shape(mask) != allowed.shape:
             raise InputError(f"action_mask has shape {np.shape(mask)} for {len(allowed)} actions")
-        allowed[:] = mask
+        try:
+            allowed[:] = mask
+        except (TypeError, ValueError):
+            raise InputError("action_mask must hold ones and zeros") from None
         return 1.0
 
     def _place(self) -> str:
@@ -105,15 +109,20 @@ class CompiledLoop:
         self._loop.add(_loop, self._request, player.clock, begin, step)
 
     def play(self, steps: int, one_episode: bool = False) -> None:
-        """Take `steps` steps, at most `LOG_SIZE`; with `one_episode`, stop where an episode ends."""
+        """Take `steps` steps, at most `LOG_SIZE`; with `one_episode`, stop where one ends."""
         self._request[0], self._request[1] = steps, one_episode
         try:
             self._loop.run()
         except Exception as error:  # Not Ctrl-C, which arrives between whole steps.
-            is_ours = isinstance(error, BadFeedback)
-            explained = self._player.complaint(_place(self._player)) if is_ours else error
+            where = _place(self._player)
+            complaint = self._player.complaint(where) if isinstance(error, BadFeedback) else None
             self._player.clock[IN_EPISODE] = 0
-            raise explained from None
+            if complaint:
+                raise complaint from None
+            if isinstance(error, IndexError):  # Only a user's functions check their indices.
+                sizes = f"{len(self.state)} and {len(self._player.port.observation)}"
+                error.add_note(f"In your compiled code{where}. State and observation hold {sizes}.")
+            raise
 
 
 @inline
@@ -140,8 +149,14 @@ class GymnasiumLoop:
         try:
             for _ in range(steps):
                 if not clock[IN_EPISODE]:
-                    messenger.begin(*self._reset())
-                messenger.step(*step(messenger.action))
+                    first = self._reset()
+                    if not (isinstance(first, tuple) and _is_pair_with_info(first)):
+                        raise _old_interface("reset", "observation, info")
+                    messenger.begin(*first)
+                outcome = step(messenger.action)
+                if type(outcome) not in (tuple, list) or len(outcome) != 5:
+                    raise _old_interface("step", "observation, reward, terminated, truncated, info")
+                messenger.step(*outcome)
                 if one_episode and not clock[IN_EPISODE]:
                     return
         except BaseException:
@@ -162,9 +177,7 @@ class GymnasiumLoop:
         # An environment may build its world from the seed, so a loaded agent gives the same one.
         with np.errstate(over="ignore"):
             stream = self._stream.copy()
-            if (
-                self.saved_generator == {}
-            ):  # Its own generator would only repeat the first episodes.
+            if self.saved_generator == {}:  # It has its own, which would repeat old episodes.
                 stream[0] += np.uint64(self._player.clock[STEPS]) << np.uint64(33)
             first = self.env.reset(seed=int(streams.next_bits(stream)) >> 33)
         self._is_seeded = True
@@ -172,6 +185,14 @@ class GymnasiumLoop:
             return first
         self.env.np_random.bit_generator.state = self.saved_generator
         return self.env.reset()
+
+
+def _is_pair_with_info(result: tuple[Any, ...]) -> bool:
+    return len(result) == 2 and isinstance(result[1], Mapping | None)
+
+
+def _old_interface(method: str, expected: str) -> InputError:
+    return InputError(f"The environment's {method} must return ({expected}), as in Gymnasium.")
 
 
 Loop = CompiledLoop | GymnasiumLoop

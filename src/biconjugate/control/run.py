@@ -25,20 +25,18 @@ class Run:
             min(LOG_SIZE, 1 + _SLICE_MULTIPLY_ADDS / blueprint.multiply_adds_per_step)
         )
         self._slice = 1
-        self._env: Any = None
+        self.env: Any = None
         self.loop: Loop
 
     def start(self, seed: int, env: Any) -> None:
         self.seed = seed
         self.learner.start_run(seed)
-        self._finished = [np.zeros((0, 2))]
-        if env is self._env and isinstance(self.loop, CompiledLoop):
+        self._episodes, self._count = np.zeros((0, 2)), 0
+        if env is self.env and isinstance(self.loop, CompiledLoop):
             self.loop.state[:] = 0
         else:
-            self._env, self.loop = (
-                env,
-                make_loop(self.learner, env, self.learner.environment_stream),
-            )
+            self.loop = make_loop(self.learner, env, self.learner.environment_stream)
+            self.env = env
 
     @property
     def steps(self) -> int:
@@ -48,14 +46,16 @@ class Run:
     def episodes(self) -> np.ndarray:
         """For each finished episode, the step at which it ended and its return."""
         self.collect()
-        if len(self._finished) > 1:
-            self._finished = [np.concatenate(self._finished)]
-        return self._finished[0]
+        return self._episodes[: self._count]
 
     def collect(self) -> None:
         """Empty the learner's log, which holds `LOG_SIZE` episodes."""
         if self.learner.clock[LOGGED]:
-            self._finished.append(self.learner.collect())
+            finished = self.learner.collect()
+            count = self._count + len(finished)
+            if count > len(self._episodes):
+                self._episodes = np.concatenate([self._episodes, np.zeros((count, 2))])
+            self._episodes[self._count : count], self._count = finished, count
 
     def slices(self, until: int, to_episode_end: bool = False) -> Iterator[int]:
         """Play up to step `until`, yielding the steps taken about ten times a second."""
@@ -80,13 +80,14 @@ class Run:
         """Go on from a snapshot. The run must have just started, from the same blueprint."""
         learner = self.learner
         learner.replay.cursor[:] = arrays["replay.cursor"]
-        for name, view in self._state().items():
-            if name not in arrays or arrays[name].shape != view.shape:
+        state = self._state()
+        for name in sorted({*state, *arrays} - {"episodes"}):
+            if name not in arrays or name not in state or arrays[name].shape != state[name].shape:
                 raise InputError(
                     f"The saved agent does not fit this environment and network: see {name}."
                 )
-            view[...] = arrays[name]
-        self._finished = [arrays["episodes"]]
+            state[name][...] = arrays[name]
+        self._episodes, self._count = arrays["episodes"], len(arrays["episodes"])
         if isinstance(self.loop, GymnasiumLoop):
             self.loop.saved_generator = description["generator"]
             learner.clock[IN_EPISODE] = 0
@@ -94,7 +95,9 @@ class Run:
             raise InputError("The saved agent is damaged: its replay is not consistent.")
 
     def _state(self) -> dict[str, np.ndarray]:
-        state = self.learner.state()
+        state, torso = self.learner.state(), self.blueprint.torso
+        if torso is not None:
+            state |= torso.constants()
         return state | {"task": self.loop.state} if isinstance(self.loop, CompiledLoop) else state
 
     def _indices_are_safe(self) -> bool:

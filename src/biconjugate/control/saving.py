@@ -1,6 +1,5 @@
 """The agent file: a run's snapshot, and what it takes to build that run again."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from biconjugate.control.player import IN_EPISODE
@@ -18,6 +17,7 @@ def save(path: PathLike, run: Run, source: Any, caller_owns_episode: bool) -> No
         "algorithm": blueprint.name,
         "environment": blueprint.environment.name,
         "environment_is_named": isinstance(source, str),
+        "network": blueprint.torso and type(blueprint.torso.module).__name__,
         "spaces": _spaces(run),
         "settings": dict(blueprint.used_settings),
         "caller_owns_episode": bool(caller_owns_episode and run.learner.clock[IN_EPISODE]),
@@ -51,23 +51,30 @@ class SavedAgent:
             return identifier
         raise self._needs("env", name)
 
-    def settings(self, code: Mapping[str, Any]) -> dict[str, Any]:
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What a run was started with."""
+        names = ("algorithm", "environment", "seed")
+        return {name: self._description[name] for name in names} | self._description["settings"]
+
+    def settings(self, rule: Any, network: Any) -> dict[str, Any]:
+        """Return the keywords of a new agent, given the code that a file cannot hold."""
         settings = self._description["settings"]
-        for name in code:
-            if name != "rule":
-                raise InputError(
-                    f"load takes no {name!r}: an agent keeps the settings it was saved with."
-                )
-        if settings.get("rule") is not None and "rule" not in code:
-            raise self._needs("rule", settings["rule"])
-        return {**settings, **code}
+        code = {"rule": rule, "network": network}
+        saved = {"rule": settings.get("rule"), "network": self._description["network"]}
+        for keyword, name in saved.items():
+            if name is not None and code[keyword] is None:
+                raise self._needs(keyword, name)
+            if name is None and code[keyword] is not None:
+                raise InputError(f"{self._path} was trained without a {keyword} of your own.")
+        return settings | {keyword: given for keyword, given in code.items() if given is not None}
 
     def restore(self, run: Run) -> bool:
         """Put the saved state into a new `run`. Returns whether a caller's episode goes on."""
         if _spaces(run) != self._description["spaces"]:
             raise InputError(
-                f"{self._path} was trained on {self._description['environment']}, whose observations "
-                f"or actions differ from those of {run.blueprint.environment.name}."
+                f"{self._path} was trained on {self._description['environment']}, whose "
+                f"observations or actions differ from those of {run.blueprint.environment.name}."
             )
         run.restore(self._description, self._arrays)
         if self._description["caller_owns_episode"]:
@@ -75,7 +82,8 @@ class SavedAgent:
         return self._description["caller_owns_episode"]
 
     def _needs(self, keyword: str, name: str) -> InputError:
+        flag = "from Python" if keyword == "network" else f"--{keyword} on the command line"
         return InputError(
             f"{self._path} was trained with your own code ({name}), and loading a file never runs "
-            f"code. Give it again, as {keyword}=... (--{keyword} on the command line)."
+            f"code. Give it again, as {keyword}=... ({flag})."
         )

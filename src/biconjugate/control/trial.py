@@ -143,7 +143,7 @@ class _Attempt:
                     for name, value in learner.diagnostics.take().items():
                         self._curves[name][point] = value
             self._advance(self._steps)
-            # A partial return would flatter or wrong the last steps, so their episode is played out.
+            # A partial return would misjudge the last steps, so their episode is played out.
             learner.progress[FROZEN] = 1
             overtime = max(run.blueprint.settings.cutoff or 0, _OVERTIME)
             for _ in run.slices(self._steps + overtime, to_episode_end=True):
@@ -163,7 +163,8 @@ class _Attempt:
                 if not run.blueprint.environment.is_compiled:
                     for _ in run.slices(min(until, run.steps + _OVERTIME), to_episode_end=True):
                         self._report()  # Between episodes there is nothing of theirs to lose.
-                self._as_runner(self._checkpoint)
+                if run.steps < until:  # Otherwise an episode or a curve's point is under way.
+                    self._as_runner(self._checkpoint)
 
     def _report(self) -> None:
         done = min(self._run.steps, self._steps)
@@ -178,7 +179,7 @@ class _Attempt:
 
     def _checkpoint(self) -> None:
         path: Path | None = self._monitor.checkpoint_path(self._seed)
-        if path is not None and self._run.steps < self._steps:
+        if path is not None:
             description, arrays = self._run.snapshot()
             curves = {f"curve.{name}": curve for name, curve in self._curves.items()}
             save_arrays(path, "checkpoint", 1, description, arrays | curves)
@@ -192,6 +193,6 @@ class _Attempt:
             description, arrays = load_arrays(path, "checkpoint", 1)
         except InputError:
             return  # A damaged checkpoint costs only the time to run again.
-        self._run.restore(description, arrays)
         for name, curve in self._curves.items():
-            curve[:] = arrays[f"curve.{name}"]
+            curve[:] = arrays.pop(f"curve.{name}")
+        self._run.restore(description, arrays)

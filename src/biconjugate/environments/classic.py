@@ -1,9 +1,11 @@
 """The thesis's four control tasks. The first three follow Gymnasium's physics step for step."""
 
 import math
+from functools import partial
 
 import numpy as np
 
+from biconjugate.environments.pictures import draw_as_gymnasium, draw_cliff
 from biconjugate.environments.task import Task
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.streams import uniform
@@ -134,8 +136,22 @@ def _cliff_observe(state: np.ndarray, observation: np.ndarray) -> None:
 
 
 TASKS = {
-    "mountain-car": Task(reset=_car_reset, step=_car_step, state_size=2, actions=3, cutoff=1000),
-    "cartpole": Task(reset=_pole_reset, step=_pole_step, state_size=4, actions=2, cutoff=500),
+    "mountain-car": Task(
+        reset=_car_reset,
+        step=_car_step,
+        state_size=2,
+        actions=3,
+        cutoff=1000,
+        render=partial(draw_as_gymnasium, "MountainCar-v0"),
+    ),
+    "cartpole": Task(
+        reset=_pole_reset,
+        step=_pole_step,
+        state_size=4,
+        actions=2,
+        cutoff=500,
+        render=partial(draw_as_gymnasium, "CartPole-v1"),
+    ),
     "acrobot": Task(
         reset=_acrobot_reset,
         step=_acrobot_step,
@@ -144,6 +160,7 @@ TASKS = {
         observation_size=6,
         actions=3,
         cutoff=500,
+        render=partial(draw_as_gymnasium, "Acrobot-v1"),
     ),
     "cliff-world": Task(
         reset=_cliff_reset,
@@ -152,5 +169,6 @@ TASKS = {
         state_size=2,
         actions=4,
         cutoff=500,
+        render=partial(draw_cliff, _TOP_ROW + 1, _LAST_COLUMN + 1),
     ),
 }

@@ -1,8 +1,11 @@
 """How any supported observation becomes numbers, byte cells and categories."""
 
 import math
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +29,7 @@ class Leaf:
     shape: tuple[int, ...]
     low: Any = None  # Inclusive bounds, broadcastable to `shape`, for cells and categories.
     high: Any = None
+    dtype: Any = np.float32  # Of the space, which an exported model takes as it is.
 
     @property
     def name(self) -> str:
@@ -34,6 +38,11 @@ class Leaf:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def inputs(self) -> int:
+        """How many of a network's inputs it makes."""
+        return int(np.sum(self.high - self.low + 1)) if self.kind == "categories" else self.size
 
 
 def leaves_of(space: Any, path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
@@ -46,21 +55,26 @@ def leaves_of(space: Any, path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
         for key, member in members:
             yield from leaves_of(member, (*path, key))
     elif isinstance(space, spaces.Box) and space.dtype in (np.uint8, np.bool_):
-        yield Leaf(path, "cells", space.shape, space.low, space.high)
+        yield Leaf(path, "cells", space.shape, space.low, space.high, space.dtype)
     elif isinstance(space, spaces.Box):
-        yield Leaf(path, "numbers", space.shape)
+        yield Leaf(path, "numbers", space.shape, dtype=space.dtype)
     elif isinstance(space, spaces.MultiBinary):
-        yield Leaf(path, "cells", space.shape, 0, 1)
+        yield Leaf(path, "cells", space.shape, 0, 1, space.dtype)
     elif isinstance(space, spaces.Discrete):
-        yield Leaf(path, "categories", (), space.start, int(space.start) + int(space.n) - 1)
+        last = int(space.start) + int(space.n) - 1
+        yield Leaf(path, "categories", (), int(space.start), last, space.dtype)
     elif isinstance(space, spaces.MultiDiscrete):
         high = space.start.astype(np.int64) + space.nvec.astype(np.int64) - 1
-        yield Leaf(path, "categories", space.shape, space.start, high)
+        yield Leaf(path, "categories", space.shape, space.start, high, space.dtype)
     else:
         raise InputError(
             f"{Leaf(path, 'numbers', ()).name} is a {type(space).__name__} space. Supported: Box, "
             "Discrete, MultiDiscrete, MultiBinary, and Tuple or Dict of these."
         )
+
+
+def _too_large(inputs: int) -> InputError:
+    return InputError(f"The observation makes {inputs:,} inputs; the limit is {MAX_INPUTS:,}.")
 
 
 class Encoding:
@@ -75,6 +89,8 @@ class Encoding:
         self.size = self.numbers + self.cells + self.categories
         if self.size == 0:
             raise InputError("The observation space is empty.")
+        if self.size > MAX_INPUTS:
+            raise _too_large(self.size)
         self.low, self.high = np.zeros(self.size), np.zeros(self.size)
         largest = float(np.finfo(np.float32).max)
         for leaf, low, high in zip(
@@ -85,9 +101,7 @@ class Encoding:
         self.choices = (self.high - self.low + 1)[self.numbers + self.cells :]
         self.inputs = self.numbers + self.cells + int(self.choices.sum())
         if self.inputs > MAX_INPUTS:
-            raise InputError(
-                f"The observation makes {self.inputs:,} network inputs; the limit is {MAX_INPUTS:,}."
-            )
+            raise _too_large(self.inputs)
 
     @property
     def is_binary(self) -> bool:
@@ -102,11 +116,12 @@ class Encoding:
         if len(self.leaves) > 1 or leaf.kind == "categories" or len(leaf.shape) not in (2, 3):
             return None
         first, second, third = (*leaf.shape, 1)[:3]
-        return (second, third, first) if self._moves(leaf) else (first, second, third)
+        return (second, third, first) if self.moves(leaf) else (first, second, third)
 
     def describe(self) -> list[Any]:
         """Return JSON that differs wherever two encodings would feed a network differently."""
-        bounds = [[float(b[self.numbers :].sum())] for b in (self.low, self.high)]
+        limits = np.concatenate([self.low[self.numbers :], self.high[self.numbers :]])
+        bounds = zlib.crc32(limits.astype("<i8").tobytes())
         return [[[leaf.name, leaf.kind, list(leaf.shape)] for leaf in self.leaves], bounds]
 
     def views(self, flat: np.ndarray) -> list[np.ndarray]:
@@ -114,7 +129,7 @@ class Encoding:
         views, start = [], 0
         for leaf in self.leaves:
             part = flat[start : (start := start + leaf.size)]
-            if self._moves(leaf):
+            if self.moves(leaf):
                 views.append(part.reshape(*leaf.shape[1:], leaf.shape[0]).transpose(2, 0, 1))
             else:
                 views.append(part.reshape(leaf.shape))
@@ -145,6 +160,23 @@ class Encoding:
 
         return write
 
+    def rows(self, batch: Any) -> list[Any] | None:
+        """Split observations whose every part has one more leading axis; None if they have not."""
+        try:
+            parts = [np.asarray(reduce(getitem, leaf.path, batch)) for leaf in self.leaves]
+        except (LookupError, TypeError, ValueError):
+            return None
+        count = parts[0].shape[:1]
+        if not count or any(
+            part.shape != count + leaf.shape for part, leaf in zip(parts, self.leaves, strict=True)
+        ):
+            return None
+        return [self.nested(row) for row in zip(*parts, strict=True)]
+
+    def nested(self, parts: Sequence[Any]) -> Any:
+        """Put one value for each leaf into the dictionaries and tuples of the space."""
+        return _nested([(leaf.path, part) for leaf, part in zip(self.leaves, parts, strict=True)])
+
     def fault(self, flat: np.ndarray) -> str | None:
         """Name the first value of a flattened observation that its space does not allow."""
         parts = zip(self.leaves, *map(self.views, (flat, self.low, self.high)), strict=True)
@@ -158,5 +190,17 @@ class Encoding:
                 return f"{leaf.name}{list(index) or ''} is {values[index]:g}, which is not {wanted}"
         return None
 
-    def _moves(self, leaf: Leaf) -> bool:
+    def moves(self, leaf: Leaf) -> bool:
+        """Whether a leaf's first axis becomes its last when it is flattened."""
         return self.channels_first and len(leaf.shape) == 3
+
+
+def _nested(members: list[tuple[tuple[str | int, ...], Any]]) -> Any:
+    if not members[0][0]:
+        return members[0][1]
+    groups: dict[str | int, list[Any]] = {}
+    for path, part in members:
+        groups.setdefault(path[0], []).append((path[1:], part))
+    if groups.keys() == set(range(len(groups))):
+        return tuple(_nested(groups[index]) for index in range(len(groups)))
+    return {key: _nested(group) for key, group in groups.items()}

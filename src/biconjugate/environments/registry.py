@@ -41,12 +41,16 @@ def find_environment(env: Any) -> Environment:
         return replace(found, code_digest=partial(str, code.digest))
     if isinstance(env, str):
         return _find_by_name(env)
-    if callable(env):
-        name = getattr(getattr(env, "func", env), "__name__", type(env).__name__)
-        found = _describe(name, env)
-    else:
-        name = type(getattr(env, "unwrapped", env)).__name__
-        found = _describe(name, partial(duplicate, env), env)
+    if not callable(env):
+        found = _describe(None, partial(duplicate, env), env)
+        return replace(found, code_digest=partial(digest_of, env))
+    name = getattr(getattr(env, "func", env), "__name__", None)
+    made = env()
+    # A lambda, or `partial(gymnasium.make, ...)`, has no name that tells environments apart.
+    found = _describe(None if name in ("<lambda>", "make") else name, env, made)
+    if isinstance(made, Task):  # It has no state, and making it again might compile it again.
+        return replace(found, make=partial(duplicate, made), code_digest=partial(digest_of, made))
+    made.close()
     return replace(found, code_digest=partial(digest_of, env))
 
 
@@ -87,8 +91,16 @@ def _builtin_task(name: str) -> Task:
 
 
 def _make_from_file(code: UserCode) -> Any:
-    made = code.load()
-    return made() if callable(made) else made
+    found = code.load()
+    return found() if callable(found) else duplicate(found)
+
+
+def _name_of(env: Any) -> str:
+    """Name an object by its Gymnasium id, but only if it is just what that id makes."""
+    spec, outermost = getattr(env, "spec", None), type(env).__name__
+    if spec is None:
+        return type(getattr(env, "unwrapped", env)).__name__
+    return f"{outermost}({spec.id})" if spec.additional_wrappers else spec.id
 
 
 class _Registration:
@@ -103,12 +115,12 @@ class _Registration:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Registration) and other.spec is self.spec
 
-    def __call__(self, **options: Any) -> Any:
+    def __call__(self) -> Any:
         import gymnasium
 
         try:
             # We check every step ourselves, and say which field is at fault.
-            return gymnasium.make(self.spec, disable_env_checker=True, **options)
+            return gymnasium.make(self.spec, disable_env_checker=True)
         except gymnasium.error.DependencyNotInstalled as error:
             if "box2d" in str(self.spec.entry_point):
                 raise MissingExtraError.about(self.spec.id, "box2d") from error
@@ -117,11 +129,9 @@ class _Registration:
     def digest(self) -> str:
         from gymnasium.envs.registration import load_env_creator
 
-        creator = self.spec.entry_point
-        if isinstance(creator, str) and creator.startswith(("gymnasium.", "minatar.")):
-            return ""
+        spec, creator = self.spec, self.spec.entry_point
         creator = load_env_creator(creator) if isinstance(creator, str) else creator
-        return digest_of((creator, self.spec.kwargs, self.spec.max_episode_steps))
+        return digest_of((creator, spec.kwargs, spec.max_episode_steps, spec.additional_wrappers))
 
 
 def _registration(name: str) -> _Registration:
@@ -147,26 +157,32 @@ def _registration(name: str) -> _Registration:
     return _Registration(gymnasium.registry[identifier])
 
 
-def _describe(name: str, make: Callable[[], Any], instance: Any = None) -> Environment:
-    env = make() if instance is None else instance
+def _describe(name: str | None, make: Callable[[], Any], *instance: Any) -> Environment:
+    env = instance[0] if instance else make()
     if isinstance(env, Task):
         leaf = Leaf((), "numbers", (env.observation_size or env.state_size,))
-        return Environment(name, make, True, (leaf,), _counted(env.actions), cutoff=env.cutoff)
+        actions = _counted(env.actions)
+        return Environment(name or "Task", make, True, (leaf,), actions, cutoff=env.cutoff)
     import gymnasium
 
+    kind = type(env).__name__
     if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "num_envs"):
-        raise InputError(f"{name} is a vector environment. Give a single environment instead.")
+        raise InputError(f"{kind} is a vector environment. Give a single environment instead.")
     if not isinstance(env, gymnasium.Env):
-        raise InputError(f"{name} is not a Gymnasium environment or a bc.Task.")
-    actions, leaves = env.action_space, tuple(leaves_of(env.observation_space))
-    if instance is None:
+        found = f"{name} gives a {kind}, which" if name else f"A {kind}"
+        raise InputError(f"{found} is not a Gymnasium environment or a bc.Task.")
+    name = name or _name_of(env)
+    for attribute in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, attribute, None), gymnasium.Space):
+            raise InputError(f"{name} needs a Gymnasium space as its {attribute}.")
+    space, leaves = env.action_space, tuple(leaves_of(env.observation_space))
+    if not instance:
         env.close()
-    if not isinstance(actions, gymnasium.spaces.Discrete):
-        kind = "continuous " if isinstance(actions, gymnasium.spaces.Box) else ""
-        raise InputError(
-            f"{name} has {kind}actions {actions}; only Discrete actions are supported."
-        )
-    return Environment(name, make, False, leaves, _counted(int(actions.n)), int(actions.start))
+    if not isinstance(space, gymnasium.spaces.Discrete):
+        kind = "continuous " if isinstance(space, gymnasium.spaces.Box) else ""
+        shown = " ".join(str(space).split())
+        raise InputError(f"{name} has {kind}actions {shown}; only Discrete actions are supported.")
+    return Environment(name, make, False, leaves, _counted(int(space.n)), int(space.start))
 
 
 def _counted(actions: int) -> int:

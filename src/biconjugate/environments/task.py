@@ -3,13 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from biconjugate.environments.port import ACTION, REWARD, TERMINATED, TRUNCATED, Port
 from biconjugate.foundation.compilation import inline
-from biconjugate.foundation.program import Operation, Program, users_function
+from biconjugate.foundation.errors import InputError
+from biconjugate.foundation.program import Operation, Program
 from biconjugate.foundation.settings import whole_number
+from biconjugate.foundation.user_functions import check_signature, users_function
+
+_BUILT_IN = "biconjugate.environments.classic"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +24,7 @@ class Task:
     `reset(state, stream)` starts an episode. `step(state, action, stream)` returns the reward and
     whether the episode terminated. `observe(state, observation)` is needed only if the agent should
     see something other than the state. Draw random numbers from `stream`, with `bc.streams`.
+    `render(state)` is ordinary Python, and returns an RGB image for recordings.
     """
 
     reset: Callable[[np.ndarray, np.ndarray], None]
@@ -28,18 +34,28 @@ class Task:
     cutoff: int | None = None
     observe: Callable[[np.ndarray, np.ndarray], None] | None = None
     observation_size: int | None = None
+    render: Callable[[np.ndarray], np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         for name in ("state_size", "actions", "cutoff", "observation_size"):
-            if getattr(self, name) is not None:
-                whole_number(name, getattr(self, name), low=1)
+            if getattr(self, name) is not None or name in ("state_size", "actions"):
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), low=1))
+        check_signature("reset", self.reset, "state", "stream")
+        check_signature("step", self.step, "state", "action", "stream")
+        if self.observe is not None:
+            check_signature("observe", self.observe, "state", "observation")
+        elif self.observation_size not in (None, self.state_size):
+            raise InputError("An observation_size other than state_size needs an observe function.")
 
     def programs(
         self, port: Port, state: np.ndarray, stream: np.ndarray
     ) -> tuple[Program, Program]:
         """Return programs that start an episode and take a step, both answering through `port`."""
+        functions: Any = (self.reset, self.step, self.observe or _copy_state)
+        if not all(function.__module__ in (_BUILT_IN, __name__) for function in functions):
+            functions = map(users_function, functions)
         start, advance = Program(), Program()
-        for program, operation in zip((start, advance), _operations(self), strict=True):
+        for program, operation in zip((start, advance), _operations(*functions), strict=True):
             program.add(operation, port, state, stream)
         return start, advance
 
@@ -51,14 +67,7 @@ def _copy_state(state: np.ndarray, observation: np.ndarray) -> None:
 
 
 @cache
-def _operations(task: Task) -> tuple[Operation, Operation]:
-    reset, step, observe = task.reset, task.step, task.observe or _copy_state
-    is_builtin = task.step.__module__.startswith("biconjugate.") and all(
-        function.__module__ in (task.step.__module__, __name__) for function in (reset, observe)
-    )
-    if not is_builtin:
-        reset, step, observe = map(users_function, (reset, step, observe))
-
+def _operations(reset: Any, step: Any, observe: Any) -> tuple[Operation, Operation]:
     def start(port: Port, state: np.ndarray, stream: np.ndarray) -> None:
         reset(state, stream)
         observe(state, port.observation)
@@ -71,6 +80,6 @@ def _operations(task: Task) -> tuple[Operation, Operation]:
 
     for operation in (start, advance):
         # An operation is cached under its module and name, and only if the module is ours.
-        operation.__module__ = task.step.__module__ if is_builtin else "user"
+        operation.__module__ = "user" if hasattr(step, "py_func") else _BUILT_IN
         operation.__qualname__ += repr([f.__name__ for f in (reset, step, observe)])
     return inline(start), inline(advance)

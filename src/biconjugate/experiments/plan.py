@@ -92,7 +92,16 @@ def resolve_variants(study: Study) -> list[Variant]:
                 f"This study has {count:,} {what}, and the limit is {limit:,}. Narrow its grid, "
                 "or split it into several studies."
             )
-    return [_resolve(grid) for grid in study.grids]
+    variants = [_resolve(grid) for grid in study.grids]
+    seen: dict[tuple[str, str, int], set[str]] = {}
+    for variant in variants:
+        ids = {config.id for config in variant.configs.values()}
+        if seen.setdefault((variant.label, variant.environment, variant.steps), ids) != ids:
+            raise InputError(
+                f"Two environments are both called {variant.environment}, so their runs would be "
+                "mixed. Make each with a function that has a name of its own."
+            )
+    return variants
 
 
 def _resolve(grid: Grid) -> Variant:

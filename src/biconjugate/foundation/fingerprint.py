@@ -1,10 +1,12 @@
 """Digests of objects made in Python, so that an edit never reuses old results."""
 
+import dis
 import hashlib
 import io
 import site
 import sys
 import sysconfig
+from functools import cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -28,7 +30,8 @@ def digest_of(thing: Any) -> str:
         _Recorder(stream).dump(thing)
     except Exception as error:
         raise InputError(
-            f"{thing!r} cannot be sent to a worker ({error}). Name it as file.py:name instead."
+            f"{thing!r} holds something that cannot be copied ({error}). Give a function that "
+            "makes it, or name it as file.py:name."
         ) from error
     return hashlib.sha256(stream.getvalue()).hexdigest()[:16]
 
@@ -43,8 +46,12 @@ class _Recorder(cloudpickle.Pickler):
     def persistent_id(self, part: Any) -> Any:
         if isinstance(part, CodeType):
             return part.co_code, part.co_consts, part.co_names
-        if type(part).__name__ == "CPUDispatcher":
-            return (part.py_func,)
+        if type(part) in (set, frozenset):  # Their order differs from process to process.
+            return tuple(sorted(part, key=repr))
+        if type(part).__name__ in ("CPUDispatcher", "_lru_cache_wrapper"):
+            return (part.__wrapped__,)
+        if isinstance(part, cached_property):  # Before Python 3.12 it holds a lock.
+            return (part.func,)
         if not isinstance(part, type | FunctionType | ModuleType):
             return None
         if id(part) in self._seen:
@@ -53,20 +60,44 @@ class _Recorder(cloudpickle.Pickler):
         return part.__name__, _definition(part)
 
 
-def _definition(part: Any) -> Any:
+def is_users(part: Any) -> bool:
+    """Whether a module, class or function is the user's own, and not an installed library's."""
     home = part.__name__ if isinstance(part, ModuleType) else part.__module__
-    file = getattr(sys.modules.get(home), "__file__", None)
-    if home != "__main__" and (file is None or file.startswith(_INSTALLED)):
-        return home
+    if home not in sys.modules:  # Made by `exec`, or by a loader that keeps no record.
+        return True
+    file = getattr(sys.modules[home], "__file__", None)
+    return home == "__main__" or not (file is None or file.startswith(_INSTALLED))
+
+
+def names_in(code: CodeType) -> list[str]:
+    """Return the globals, attributes and imports that `code` mentions."""
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return [*code.co_names, *(name for nested in inner for name in names_in(nested))]
+
+
+def _definition(part: Any) -> Any:
     if isinstance(part, ModuleType):
-        return sources_of(Path(file)) if file and file.endswith(".py") else home
+        return None  # What is used of it is recorded with the function that uses it.
+    # A name does not identify a closure or a lambda, even in a library.
+    if not is_users(part) and "<" not in part.__qualname__:
+        return part.__module__
     if isinstance(part, type):
         return part.__bases__, {k: v for k, v in vars(part).items() if k not in _BOOKKEEPING}
-    used = [part.__globals__.get(name) for name in _names(part.__code__)]
-    cells = [cell.cell_contents for cell in part.__closure__ or ()]
-    return part.__code__, part.__defaults__, part.__kwdefaults__, used, cells
+    names = names_in(part.__code__)
+    used = [part.__globals__.get(name) for name in names]
+    used += [cell.cell_contents for cell in part.__closure__ or ()]
+    # Memory is read and not the disk, since a file may have been edited after it was imported.
+    modules: list[ModuleType] = []
+    for value in used:
+        if isinstance(value, ModuleType) and is_users(value) and value not in modules:
+            modules.append(value)
+            used += [vars(value).get(name) for name in names]
+    return part.__code__, part.__defaults__, part.__kwdefaults__, used, _late_imports(part)
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return [*code.co_names, *(name for nested in inner for name in _names(nested))]
+def _late_imports(function: FunctionType) -> list[dict[str, str]]:
+    """Return the text of the neighbouring files that a function imports when it runs."""
+    code = function.__code__
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+    paths = [Path(code.co_filename).parent / f"{name}.py" for name in names]
+    return [sources_of(path) for path in paths if path.is_file()]

@@ -9,7 +9,7 @@ import ctypes
 import re
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from types import FunctionType
 from typing import Any
@@ -62,15 +62,23 @@ class Program:
     def add_python(self, function: Callable[[], None]) -> None:
         """Append a call back into Python. What it raises comes out of `run`."""
 
-        def guarded() -> bool:
-            try:
-                function()
-            except BaseException as error:
-                _interrupted.error = error
-                return True
-            return False
+        # A generator resumes inside its `try`, so a Ctrl-C that arrived during compiled code is
+        # caught too. On entering a function it would be raised outside, and ctypes would drop it.
+        def guarded() -> Iterator[bool]:
+            failed = False
+            while True:
+                try:
+                    while True:
+                        yield failed
+                        function()
+                        failed = False
+                except GeneratorExit:
+                    return
+                except BaseException as error:
+                    _interrupted.error, failed = error, True
 
-        callback = ctypes.CFUNCTYPE(ctypes.c_int64)(guarded)
+        next(calls := guarded())
+        callback = ctypes.CFUNCTYPE(ctypes.c_int64)(calls.__next__)
         self._kept_alive.append(callback)
         self.add(_call_python, ctypes.cast(callback, ctypes.c_void_p).value)
 
@@ -97,12 +105,6 @@ class Program:
         self._calls.append((address, arguments))
         self._kept_alive.append(owner)
         self._table = None
-
-
-def users_function(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Prepare a user's function to be called by an operation, with its indices checked."""
-    plain = getattr(function, "py_func", function)
-    return numba.njit(error_model="numpy", boundscheck=True)(plain)
 
 
 @intrinsic
