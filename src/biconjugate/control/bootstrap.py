@@ -6,8 +6,10 @@ import numpy as np
 
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
-from biconjugate.networks.heads import Terms
-from biconjugate.networks.simd import zeros
+from biconjugate.networks.heads import Terms, by_sample
+from biconjugate.networks.simd import LANES, keep_rolled, load, store, where_less, zero_block
+
+_LOWEST = np.finfo(np.float32).min
 
 
 def add_bootstrap(
@@ -15,8 +17,13 @@ def add_bootstrap(
 ) -> tuple[np.ndarray, Terms]:
     """Return the max or mellowmax of [action, sample] `values`, in which −∞ marks a mask."""
     actions, samples = values.shape
-    best, greedy = zeros(samples), Terms.allocate(1, samples)
-    program.add(_hard_max, best, greedy.outputs[0], greedy.coefficients[0], values)
+    best, greedy = by_sample(1, samples)[0], Terms.allocate(1, samples)
+    # Indices travel through the float vectors as bits; they are only ever selected.
+    chosen, labels = (
+        greedy.outputs.view(np.float32),
+        np.arange(actions, dtype=np.uint32).view(np.float32),
+    )
+    program.add(_hard_max, best[None], chosen, greedy.coefficients, values, labels)
     if temperature == 0:
         return best, greedy
     soft = Terms.allocate(actions, samples)
@@ -27,16 +34,23 @@ def add_bootstrap(
 
 @inline
 def _hard_max(
-    best: np.ndarray, chosen: np.ndarray, weights: np.ndarray, values: np.ndarray
+    best: np.ndarray,
+    chosen: np.ndarray,
+    weights: np.ndarray,
+    values: np.ndarray,
+    labels: np.ndarray,
 ) -> None:
-    for sample in range(len(best)):
-        top, action = values[0, sample], 0
-        for other in range(1, len(values)):
-            is_better = values[other, sample] > top
-            top, action = (values[other, sample], other) if is_better else (top, action)
+    for sample in range(0, values.shape[1], LANES):
+        top, label = load(values, 0, sample, 1, 1), zero_block(1, 1)
+        for action in range(1, len(values)):
+            keep_rolled()
+            value = load(values, action, sample, 1, 1)
+            label = where_less(top, value, labels[action], label)
+            top = where_less(top, value, value, top)
         # An episode may end in a state that allows no action. It is worth nothing.
-        possible = top != -math.inf
-        best[sample], chosen[sample], weights[sample] = top if possible else 0, action, possible
+        store(best, 0, sample, where_less(top, _LOWEST, 0, top))
+        store(weights, 0, sample, where_less(top, _LOWEST, 0, 1))
+        store(chosen, 0, sample, label)
 
 
 @inline

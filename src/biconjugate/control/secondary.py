@@ -52,8 +52,7 @@ class SecondHead(Secondary):
         return self.head.chosen_outputs(program, self.theta.weights, current.features, actions)
 
     def learn(self, program: Program, current: Pass, terms: Terms) -> None:
-        self.head.clear(program, self.theta.update)
-        self.head.accumulate(program, self.theta.update, current.features, terms)
+        self.head.backward(program, [terms], (self.theta.update, current.features))
 
 
 class WiderHead(SecondHead):
@@ -86,10 +85,9 @@ class WiderHead(SecondHead):
     def learn(self, program: Program, current: Pass, terms: Terms) -> None:
         super().learn(program, current, terms)
         activity, gradient = self._activity, zeros(*self._activity.outputs.shape)
-        self.side_head.clear(program, self.outgoing.update)
-        self.side_head.accumulate(program, self.outgoing.update, activity.outputs, terms, False)
-        gate = self.layer.gate(activity)
-        self.side_head.propagate(program, self.outgoing.weights, gradient, terms, gate)
+        update = (self.outgoing.update, activity.outputs)
+        down = (self.outgoing.weights, gradient, self.layer.gate(activity))
+        self.side_head.backward(program, [terms], update, down, with_bias=False)
         self.layer.backward(program, self.units.update, activity, gradient)
 
 
@@ -144,8 +142,10 @@ class LastLayerGradient(Secondary):
     """h is linear in the gradient of q(s, a) with respect to the last hidden layer."""
 
     def __init__(self, network: Network, primary: Trainable, optimizer: Optimizer) -> None:
-        layout, last = Layout(), network.layers[-1]
-        self.twin = network.architecture.layer(layout, "layer", last.connection, last.units, True)
+        layout, last, is_first = Layout(), network.layers[-1], len(network.layers) == 1
+        self.twin = network.architecture.layer(
+            layout, "layer", last.connection, last.units, is_first
+        )
         super().__init__(network, primary, layout, optimizer)
 
     def estimate(self, program: Program, current: Pass, actions: np.ndarray) -> np.ndarray:
@@ -155,8 +155,8 @@ class LastLayerGradient(Secondary):
 
     def learn(self, program: Program, current: Pass, terms: Terms) -> None:
         activity, gradient = current.activities[-1], zeros(*current.features.shape)
-        gate = self.twin.gate(activity)
-        self.network.head.propagate(program, self.primary.weights, gradient, terms, gate)
+        down = (self.primary.weights, gradient, self.twin.gate(activity))
+        self.network.head.backward(program, [terms], None, down)
         self.twin.backward(program, self.theta.update, activity, gradient)
 
 

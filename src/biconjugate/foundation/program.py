@@ -53,10 +53,11 @@ class Program:
         itself. Vectors must be contiguous; arrays of more dimensions may be any view.
         """
         words: list[int] = []
-        signature = _pack(arguments, words)
+        dense: list[bool] = []
+        signature = _pack(arguments, words, dense)
         packed = np.array(words, dtype=np.int64)
         with _COMPILING:
-            address, _ = _compile(operation, signature)
+            address, _ = _compile(operation, signature, tuple(dense))
         self._append(address, packed.ctypes.data, (packed, arguments))
 
     def add_python(self, function: Callable[[], None]) -> None:
@@ -154,17 +155,21 @@ def _array_type(dtype: np.dtype, dimensions: int) -> types.Array:
     return types.Array(numba.from_dtype(dtype), dimensions, "C" if dimensions == 1 else "A")
 
 
-def _pack(value: Any, words: list[int]) -> types.Type:
-    """Append `value` to `words`, and return the type as which `_unpack` reads it back."""
+def _pack(value: Any, words: list[int], dense: list[bool]) -> types.Type:
+    """Append `value` to `words`, and return the type as which `_unpack` reads it back.
+
+    `dense` notes whether each array's last axis is contiguous, which lets its loops be vectorised.
+    """
     if isinstance(value, Program):
         value = value.table
     if isinstance(value, np.ndarray):
-        if value.ndim == 1 and not value.flags.c_contiguous:
+        dense.append(value.strides[-1] == value.itemsize or value.shape[-1] <= 1 or not value.size)
+        if value.ndim == 1 and not dense[-1]:
             raise TypeError("A vector bound to a program must be contiguous.")
         words += [value.ctypes.data, *value.shape, *value.strides]
         return _array_type(value.dtype, value.ndim)
     if isinstance(value, tuple):
-        members = [_pack(member, words) for member in value]
+        members = [_pack(member, words, dense) for member in value]
         return types.BaseTuple.from_types(members, type(value))
     if isinstance(value, float | np.float32):
         words += struct.unpack("q", struct.pack("d", value))
@@ -175,17 +180,23 @@ def _pack(value: Any, words: list[int]) -> types.Type:
     return types.int64
 
 
-def _unpack(context: Any, builder: Any, kind: types.Type, read: Callable[[], Any]) -> Any:
+def _unpack(
+    context: Any, builder: Any, kind: types.Type, read: Callable[[], Any], dense: Iterator[bool]
+) -> Any:
     if isinstance(kind, types.Array):
         array = context.make_array(kind)(context, builder)
         data = builder.inttoptr(read(), array.data.type)
         shape = [read() for _ in range(kind.ndim)]
         strides = [read() for _ in range(kind.ndim)]
         size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+        if next(dense):
+            strides[-1] = _WORD(size)
         populate_array(array, data, shape, strides, size, meminfo=None)
         return array._getvalue()
     if isinstance(kind, types.BaseTuple):
-        return context.make_tuple(builder, kind, [_unpack(context, builder, k, read) for k in kind])
+        return context.make_tuple(
+            builder, kind, [_unpack(context, builder, k, read, dense) for k in kind]
+        )
     if isinstance(kind, types.Float):
         return context.cast(builder, builder.bitcast(read(), ir.DoubleType()), types.float64, kind)
     return context.get_dummy_value() if kind == types.none else read()
@@ -196,7 +207,9 @@ def _entry(address: int) -> None:
 
 
 @cache
-def _compile(operation: Operation, signature: types.Type) -> tuple[int, Any]:
+def _compile(
+    operation: Operation, signature: types.Type, dense: tuple[bool, ...]
+) -> tuple[int, Any]:
     """Compile `operation` as a function of its packed arguments; return its address and owner."""
 
     @intrinsic
@@ -208,7 +221,7 @@ def _compile(operation: Operation, signature: types.Type) -> tuple[int, Any]:
             def read() -> Any:
                 return builder.load(cgutils.gep_inbounds(builder, words, next(indices)))
 
-            return _unpack(context, builder, signature, read)
+            return _unpack(context, builder, signature, read, iter(dense))
 
         return signature(types.int64), generate
 
@@ -223,7 +236,7 @@ def _compile(operation: Operation, signature: types.Type) -> tuple[int, Any]:
         except NumbaError as error:
             raise InputError(f"Numba could not compile your function. {_cause(error)}") from error
     else:
-        identity = f"{operation.__module__} {operation.__qualname__} {signature}"
+        identity = f"{operation.__module__} {operation.__qualname__} {signature} {dense}"
         with cached_as(entry, operation.__module__, identity):
             # Operations allocate nothing, so they need no reference counts.
             dispatcher = jit(cache=True, _nrt=False)(entry)

@@ -11,10 +11,12 @@ import numpy as np
 
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Operation, Program
+from biconjugate.networks.liveness import Live, add_liveness
 from biconjugate.networks.products import (
     KEEP,
     UNCHANGED,
     Finish,
+    add_live_rows_product,
     add_product,
     clear,
     copy_finished,
@@ -30,6 +32,7 @@ from biconjugate.networks.simd import (
     multiply_add,
     nonzero_lanes,
     padded,
+    staggered,
     store,
     zeros,
 )
@@ -56,21 +59,29 @@ class Window:
         return windows[:: self.stride, :: self.stride].reshape(-1, np.prod(shape)).copy()
 
 
+class Inputs(NamedTuple):
+    lines: np.ndarray  # [samples × positions, inputs]
+    live: Live | None = None
+
+
 class Dense:
-    """Every input reaches every unit."""
+    """Every input reaches every unit. `rectified` inputs come from plain ReLUs."""
 
     positions = 1
     taps = 1  # How many places of an image one filter covers.
 
-    def __init__(self, inputs: int) -> None:
-        self.fan_in = inputs
+    def __init__(self, inputs: int, rectified: bool = False) -> None:
+        self.fan_in, self.rectified = inputs, rectified
 
     def prepare(self, program: Program, x: np.ndarray) -> Any:
         """Return `x` in the form that the products read."""
-        return x[:, : self.fan_in]
+        return (
+            Inputs(x, add_liveness(program, x)) if self.rectified else Inputs(x[:, : self.fan_in])
+        )
 
     def part(self, prepared: Any, samples: slice) -> Any:
-        return prepared[samples.start * self.positions : samples.stop * self.positions]
+        lines = prepared.lines[samples.start * self.positions : samples.stop * self.positions]
+        return Inputs(lines, prepared.live)
 
     def by_position(self, matrix: np.ndarray) -> np.ndarray:
         """View [samples, positions × units] as [samples × positions, units]."""
@@ -87,27 +98,34 @@ class Dense:
     ) -> None:
         """out = finish(start + x·matrix), where `start` is a bias or `out` itself."""
         lines = self.by_position(out)
-        add_product(program, lines, prepared, matrix, lines if start is out else start, finish)
+        start = lines if start is out else start
+        add_product(program, lines, prepared.lines, matrix, start, finish, prepared.live)
 
     def matrix_gradient(
         self, program: Program, out: np.ndarray, prepared: Any, gradient: np.ndarray, add: bool
     ) -> None:
-        out = out[: self.fan_in]
-        add_product(program, out, prepared.T, self.by_position(gradient), out if add else None)
+        x, gradient = prepared.lines.T, self.by_position(gradient)
+        if prepared.live is not None:
+            add_live_rows_product(program, out, x, gradient, prepared.live, add)
+        else:
+            add_product(
+                program, out[: self.fan_in], x, gradient, out[: self.fan_in] if add else None
+            )
 
     def input_gradient(
         self,
         program: Program,
         out: np.ndarray,
-        gradient: np.ndarray,
+        gradient: Inputs,
         matrix: np.ndarray,
-        units: int,
         add: bool,
         finish: Finish,
     ) -> None:
-        flipped = zeros(*matrix.shape[::-1])
+        flipped = staggered(*matrix.shape[::-1])
         program.add(transpose, flipped, matrix)
-        add_product(program, out, gradient[:, :units], flipped, out if add else None, finish)
+        add_product(
+            program, out, gradient.lines, flipped, out if add else None, finish, gradient.live
+        )
 
 
 class Convolution(Dense):
@@ -118,24 +136,22 @@ class Convolution(Dense):
         self.positions, self.fan_in = self._cells.shape
         self.taps = window.size**2
 
-    def prepare(self, program: Program, x: np.ndarray) -> np.ndarray:
+    def prepare(self, program: Program, x: np.ndarray) -> Inputs:
         patches = zeros(len(x) * self.positions, self.fan_in)
         program.add(_gather_patches, patches, x, self._cells)
-        return patches
+        return Inputs(patches)
 
     def input_gradient(
         self,
         program: Program,
         out: np.ndarray,
-        gradient: np.ndarray,
+        gradient: Inputs,
         matrix: np.ndarray,
-        units: int,
         add: bool,
         finish: Finish,
     ) -> None:
-        lines = self.by_position(gradient)
-        patches = zeros(len(lines), padded(self.fan_in))
-        super().input_gradient(program, patches, lines, matrix, units, False, UNCHANGED)
+        patches = zeros(len(gradient.lines), padded(self.fan_in))
+        super().input_gradient(program, patches, gradient, matrix, False, UNCHANGED)
         if not add:
             program.add(clear, out)
         program.add(_scatter_patches, out, patches, self._cells)

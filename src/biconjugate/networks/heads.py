@@ -3,6 +3,8 @@
 Values are laid out [output, sample], so that the scalar work after them runs along the batch.
 """
 
+from collections.abc import Sequence
+from itertools import accumulate, product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +12,14 @@ import numpy as np
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Operation, Program
 from biconjugate.networks.parameters import Initialisation, Layout, add_initialisation
-from biconjugate.networks.products import Finish, clear, finisher, specialised, strips
+from biconjugate.networks.products import Finish, add_product, clear, finisher, specialised, strips
 from biconjugate.networks.simd import (
     LANES,
+    indices,
+    keep_rolled,
     load,
     multiply_add,
+    padded,
     row_totals,
     store,
     total,
@@ -23,18 +28,24 @@ from biconjugate.networks.simd import (
 )
 
 
+# Up to here a dense product wins, because sums in memory wait on each other's stores.
+_FEW_OUTPUTS = 4
+
+
+def by_sample(rows: int, samples: int) -> np.ndarray:
+    """Return [rows, samples] zeros, with room for a vector to run past the end."""
+    return zeros(rows * samples + LANES)[: rows * samples].reshape(rows, samples)
+
+
 class Terms(NamedTuple):
-    """For each sample, a weighted sum of some outputs. Both arrays are [terms, samples]."""
+    """For each sample, a weighted sum of distinct outputs. Both arrays are [terms, samples]."""
 
     outputs: np.ndarray
     coefficients: np.ndarray
 
     @classmethod
     def allocate(cls, terms: int, samples: int) -> "Terms":
-        return cls(np.zeros((terms, samples), dtype=np.uint32), zeros(terms, samples))
-
-    def part(self, samples: slice) -> "Terms":
-        return Terms(self.outputs[:, samples], self.coefficients[:, samples])
+        return cls(by_sample(terms, samples).view(np.uint32), by_sample(terms, samples))
 
 
 @inline
@@ -59,7 +70,7 @@ class Head:
     def all_outputs(
         self, program: Program, weights: np.ndarray, features: np.ndarray
     ) -> np.ndarray:
-        out = zeros(self.outputs, len(features))
+        out = by_sample(self.outputs, len(features))
         program.add(_all_outputs, out, features, self.matrix.of(weights), self.bias.of(weights)[0])
         return out
 
@@ -76,35 +87,74 @@ class Head:
         out = zeros(len(features)) if onto is None else onto
         bias = self.bias.of(weights)[0] if with_bias else zeros(self.outputs)
         matrix = self.matrix.of(weights)
-        program.add(_chosen_outputs, out, features, matrix, bias, chosen, onto is not None)
+        program.add(_chosen_outputs, out[None], features, matrix, bias, chosen, onto is not None)
         return out
 
-    def clear(self, program: Program, update: np.ndarray) -> None:
-        stop = self.bias.offset + self.bias.padded_shape[1]
-        program.add(clear, update[:, self.matrix.offset : stop])
-
-    def accumulate(
+    def backward(
         self,
         program: Program,
-        update: np.ndarray,
-        features: np.ndarray,
-        terms: Terms,
+        terms: Sequence[Terms],
+        update: tuple[np.ndarray, np.ndarray] | None,
+        down: tuple[np.ndarray, np.ndarray, Finish] | None = None,
         with_bias: bool = True,
     ) -> None:
-        """Add the gradient of `terms`, with respect to this head, to `update`."""
-        for vectors, columns in strips(features.shape[1]):
-            counts = with_bias and columns.start == 0
-            bias = self.bias.of(update)[0] if counts else zeros(self.outputs)
-            matrix = self.matrix.of(update)[:, columns]
-            program.add(_accumulate(vectors), matrix, bias, features[:, columns], terms)
+        """Differentiate the sum of `terms`, which cover the samples in turn.
 
-    def propagate(
-        self, program: Program, weights: np.ndarray, out: np.ndarray, terms: Terms, finish: Finish
-    ) -> None:
-        """Write the gradient of `terms`, with respect to the features, to `out`."""
-        for vectors, columns in strips(out.shape[1]):
-            matrix, part = self.matrix.of(weights)[:, columns], finish.part(slice(None), columns)
-            program.add(_propagate(vectors), out[:, columns], matrix, terms, part)
+        `update` is (flat update, features): write the gradient with respect to this head there.
+        `down` is (flat weights, out, finish): write the gradient with respect to the features.
+        """
+        bias = self.bias.of(update[0])[0] if update and with_bias else zeros(self.outputs)
+        edges = [0, *accumulate(group.outputs.shape[1] for group in terms)]
+        groups = [(group, slice(*edges[i : i + 2])) for i, group in enumerate(terms)]
+        if self.outputs <= _FEW_OUTPUTS:
+            table = zeros(self.outputs, padded(edges[-1]))
+            program.add(clear, table)
+            for group, samples in groups:
+                program.add(_tabulate, table[:, samples], group)
+            if update:
+                program.add(_row_sums, bias, table)
+                add_product(program, self.matrix.of(update[0]), table[:, : edges[-1]], update[1])
+            if down:
+                weights, out, finish = down
+                add_product(
+                    program, out, table[:, : edges[-1]].T, self.matrix.of(weights), None, finish
+                )
+            return
+        if update:
+            stop = self.bias.offset + self.bias.padded_shape[1]
+            program.add(clear, update[0][:, self.matrix.offset : stop])
+        for (group, samples), (vectors, columns) in product(
+            groups, strips(self.matrix.padded_shape[1])
+        ):
+            if update:
+                matrix, features = (
+                    self.matrix.of(update[0])[:, columns],
+                    update[1][samples, columns],
+                )
+                counted = bias if columns.start == 0 else zeros(self.outputs)
+                program.add(_accumulate(vectors), matrix, counted, features, group)
+            if down:
+                weights, out, finish = down
+                matrix, part = self.matrix.of(weights)[:, columns], finish.part(samples, columns)
+                program.add(_propagate(vectors), out[samples, columns], matrix, group, part)
+
+
+@inline
+def _tabulate(table: np.ndarray, terms: Terms) -> None:
+    for term in range(terms.outputs.shape[0]):
+        for sample in range(terms.outputs.shape[1]):
+            keep_rolled()
+            table[terms.outputs[term, sample], sample] = terms.coefficients[term, sample]
+
+
+@inline
+def _row_sums(out: np.ndarray, table: np.ndarray) -> None:
+    for row in range(len(table)):
+        partial = zero_block(1, 1)
+        for column in range(0, table.shape[1], LANES):
+            keep_rolled()
+            partial = partial + load(table, row, column, 1, 1)
+        out[row] = total(partial)
 
 
 @inline
@@ -126,6 +176,7 @@ def _all_outputs(
         for output in range(outputs):
             partial = zero_block(LANES, 1)
             for k in range(0, features.shape[1], LANES):
+                keep_rolled()
                 line = load(matrix, output, k, 1, 1)
                 partial = multiply_add(load(features, sample, k, LANES, 1), line, partial)
             store(out, output, sample, row_totals(partial) + bias[output])
@@ -143,9 +194,20 @@ def _chosen_outputs(
     chosen: np.ndarray,
     add: bool,
 ) -> None:
-    for sample in range(len(out)):
-        value = _dot(features, sample, matrix, chosen[sample]) + bias[chosen[sample]]
-        out[sample] = out[sample] + value if add else value
+    samples = len(chosen)
+    whole = samples - samples % LANES
+    for sample in range(samples):
+        keep_rolled()
+        out[0, sample] = bias[chosen[sample]] + (out[0, sample] if add else np.float32(0))
+    for sample in range(0, whole, LANES):
+        partial, outputs = zero_block(LANES, 1), indices(chosen, sample, LANES)
+        for k in range(0, features.shape[1], LANES):
+            keep_rolled()
+            lines = load(matrix, outputs, k, LANES, 1)
+            partial = multiply_add(load(features, sample, k, LANES, 1), lines, partial)
+        store(out, 0, sample, row_totals(partial) + load(out, 0, sample, 1, 1))
+    for sample in range(whole, samples):
+        out[0, sample] += _dot(features, sample, matrix, chosen[sample])
 
 
 @specialised

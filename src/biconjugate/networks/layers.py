@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from biconjugate.foundation.program import Program
-from biconjugate.networks.connections import Dense
+from biconjugate.networks.connections import Dense, Inputs
+from biconjugate.networks.liveness import add_liveness
 from biconjugate.networks.normalisation import Normalised, add_curvature, apply_jacobian, normalise
 from biconjugate.networks.parameters import Initialisation, Layout, add_initialisation
 from biconjugate.networks.products import (
@@ -59,6 +60,9 @@ class Layer:
         self.connection, self.units, self.layer_norm = connection, units, layer_norm
         self.width = units * connection.positions
         self.slope = np.float32(slope)
+        self.can_die = (
+            slope == 0 and not layer_norm
+        )  # Whether units are often off for a whole batch.
         # Passing a gradient down transposes the matrix, in square blocks.
         self.matrix = layout.add(f"{name}.matrix", connection.fan_in, units, pad_rows=not is_first)
         self.bias = layout.add(f"{name}.bias", 1, units)
@@ -107,8 +111,10 @@ class Layer:
         add: bool = False,
     ) -> None:
         """Turn the gradient at the weighted sums into that at the inputs."""
-        matrix = self.matrix.of(weights)
-        self.connection.input_gradient(program, out, gradient, matrix, self.units, add, finish)
+        lines = self.connection.by_position(gradient)
+        live = add_liveness(program, lines) if self.can_die else None
+        source = Inputs(lines[:, : self.units], live)
+        self.connection.input_gradient(program, out, source, self.matrix.of(weights), add, finish)
 
     def tangent(
         self,

@@ -62,7 +62,11 @@ class Architecture:
             if index == 0 and self.sparse_inputs:
                 connection = Sparse(window or Window((1, 1, width)))
             else:
-                connection = Convolution(window) if window else Dense(width)
+                connection = (
+                    Convolution(window)
+                    if window
+                    else Dense(width, index > 0 and layers[-1].can_die)
+                )
             layers.append(self.layer(layout, f"layer{index}", connection, units, index == 0))
             width = layers[-1].width
         return layers
@@ -123,14 +127,9 @@ class Network:
 
         Returns each layer's gradient at its normalised values and at its weighted sums.
         """
-        gradient, start = zeros(*forward.features.shape), 0
-        self.head.clear(program, update)
-        for group in terms:
-            samples = slice(start, start := start + group.outputs.shape[1])
-            self.head.accumulate(program, update, forward.features[samples], group)
-            if self.layers:
-                gate = self._gate(forward, -1).part(samples, slice(None))
-                self.head.propagate(program, weights, gradient[samples], group, gate)
+        gradient = zeros(*forward.features.shape)
+        down = (weights, gradient, self._gate(forward, -1)) if self.layers else None
+        self.head.backward(program, terms, (update, forward.features), down)
         gradients = []
         for index in reversed(range(len(self.layers))):
             layer = self.layers[index]
@@ -162,16 +161,15 @@ class Network:
         tangents: Sequence[Tangent],
         gradients: Sequence[tuple[np.ndarray, np.ndarray]],
     ) -> None:
-        """Write the Hessian of `terms` times `direction` to `out`.
+        """Write the Hessian of `terms` times `direction` to `out`, which starts as zeros.
 
         This is the backward pass of `tangents`; `gradients` come from `backward` on these terms.
         """
-        self.head.clear(program, out)
         if not self.layers:
             return
-        self.head.accumulate(program, out, tangents[-1].outputs, terms, with_bias=False)
         gradient = zeros(*forward.features.shape)
-        self.head.propagate(program, direction, gradient, terms, self._gate(forward, -1))
+        down = (direction, gradient, self._gate(forward, -1))
+        self.head.backward(program, [terms], (out, tangents[-1].outputs), down, with_bias=False)
         for index in reversed(range(len(self.layers))):
             layer, activity = self.layers[index], forward.activities[index]
             at_sums = layer.curvature(

@@ -11,9 +11,12 @@ import numpy as np
 
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Operation, Program
+from biconjugate.networks.liveness import Live
 from biconjugate.networks.simd import (
     LANES,
     REGISTERS,
+    indices,
+    keep_rolled,
     load,
     load_repeated,
     multiply_add,
@@ -94,17 +97,56 @@ def _product(rows: int, vectors: int) -> Operation:
     store_finished = finisher(rows, vectors)
 
     def product(
-        out: np.ndarray, a: np.ndarray, b: np.ndarray, start: np.ndarray, finish: Finish
+        out: np.ndarray,
+        a: np.ndarray,
+        b: np.ndarray,
+        start: np.ndarray,
+        finish: Finish,
+        live: Live | None,
     ) -> None:
+        depth = a.shape[1] if live is None else live.count[0]
         for column in range(0, out.shape[1], vectors * LANES):
             for row in range(0, out.shape[0], rows):
                 block = load(start, row, column, rows, vectors)
-                for k in range(a.shape[1]):
+                for step in range(depth):
+                    k = step if live is None else live.order[step]
+                    keep_rolled()
                     line = load(b, k, column, 1, vectors)
                     block = multiply_add(load_repeated(a, row, k, rows), line, block)
                 store_finished(out, row, column, block, finish)
 
     return product
+
+
+@specialised
+def _live_rows_product(vectors: int) -> Operation:
+    def live_rows_product(
+        out: np.ndarray, a: np.ndarray, b: np.ndarray, live: Live, add: bool
+    ) -> None:
+        # A last block that is not full takes dead rows, for which it rightly finds zero.
+        computed = live.count[0] + -live.count[0] % 4
+        for column in range(0, out.shape[1], vectors * LANES):
+            for first in range(0, computed, 4):
+                rows = indices(live.order, first, 4)
+                block = load(out, rows, column, 4, vectors) if add else zero_block(4, vectors)
+                for k in range(a.shape[1]):
+                    keep_rolled()
+                    line = load(b, k, column, 1, vectors)
+                    block = multiply_add(load_repeated(a, rows, k, 4), line, block)
+                store(out, rows, column, block)
+            if not add:
+                for first in range(computed, len(live.order), 4):
+                    store(out, indices(live.order, first, 4), column, zero_block(4, vectors))
+
+    return live_rows_product
+
+
+def add_live_rows_product(
+    program: Program, out: np.ndarray, a: np.ndarray, b: np.ndarray, live: Live, add: bool
+) -> None:
+    """out = a @ b, or add that to `out`, where only the `live` rows of `a` are not zero."""
+    for vectors, columns in strips(out.shape[1], 4 if REGISTERS > 16 else 2):
+        program.add(_live_rows_product(vectors), out[:, columns], a, b[:, columns], live, add)
 
 
 def repeated(line: np.ndarray | None, like: np.ndarray) -> np.ndarray:
@@ -121,8 +163,12 @@ def add_product(
     b: np.ndarray,
     start: np.ndarray | None = None,
     finish: Finish = UNCHANGED,
+    live: Live | None = None,
 ) -> None:
-    """out = finish(start + a @ b). `a` may be any view; `start` is a row, or a matrix like `out`."""
+    """out = finish(start + a @ b), where `start` is a row or a matrix like `out`.
+
+    `a` may be any view. If only its `live` columns are not zero, the others are skipped.
+    """
     height, start = len(out), repeated(start, out)
     for vectors, columns in strips(out.shape[1], 4 if REGISTERS > 16 or height <= 2 else 2):
         # As many sums as fit beside one line of `b` and one element of `a`.
@@ -146,6 +192,7 @@ def add_product(
                     b[:, columns],
                     start[part, columns],
                     finish.part(part, columns),
+                    live,
                 )
 
 

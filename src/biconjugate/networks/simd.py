@@ -2,7 +2,8 @@
 
 Blocks are made of generic LLVM vectors, so the kernels above them hold no instruction of any one
 processor. A block has some rows of some vectors each. Arithmetic repeats a block of one row down
-the rows, and a scalar everywhere.
+the rows, and a scalar everywhere. Where a function takes a `row`, it also takes a tuple that names
+each row of the block.
 """
 
 import itertools
@@ -59,6 +60,11 @@ def zeros(*shape: int) -> np.ndarray:
     return raw[start : start + size].reshape(shape)
 
 
+def staggered(rows: int, width: int) -> np.ndarray:
+    """Return a matrix of zeros whose columns do not crowd into a few sets of the cache."""
+    return zeros(rows, width + 16 * (width % 128 == 0))[:, :width]
+
+
 class Block(types.Type):
     def __init__(self, rows: int, vectors: int) -> None:
         self.rows, self.vectors = rows, vectors
@@ -94,23 +100,31 @@ def _llvm(builder: Any, name: str, *vectors: Any) -> Any:
     return builder.call(function, vectors)
 
 
-def _element(
-    context: Any, builder: Any, signature: Any, values: Any, down: int, dense: bool
-) -> Any:
-    """Point at `matrix[row + down, column]`, given as the first three arguments."""
-    matrix = context.make_array(signature.args[0])(context, builder, values[0])
-    row, column = (context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2))
+def _rows(context: Any, builder: Any, signature: Any, values: Any, count: int, dense: bool) -> Any:
+    """Point at `count` rows from `matrix[row, column]`, given as the first three arguments."""
+    matrix_kind, row_kind, column_kind = signature.args[:3]
+    matrix = context.make_array(matrix_kind)(context, builder, values[0])
     row_stride, column_stride = cgutils.unpack_tuple(builder, matrix.strides)
-    offset = builder.add(
-        builder.mul(builder.add(row, row.type(down)), row_stride),
-        builder.mul(column, column.type(4) if dense else column_stride),
-    )
-    as_bytes = builder.bitcast(matrix.data, ir.IntType(8).as_pointer())
-    return builder.bitcast(builder.gep(as_bytes, [offset]), matrix.data.type)
+
+    def moved(pointer: Any, index: Any, kind: Any, stride: Any) -> Any:
+        return builder.gep(
+            pointer, [builder.mul(context.cast(builder, index, kind, types.intp), stride)]
+        )
+
+    origin = builder.bitcast(matrix.data, ir.IntType(8).as_pointer())
+    origin = moved(origin, values[2], column_kind, row_stride.type(4) if dense else column_stride)
+    if isinstance(row_kind, types.UniTuple):
+        named = cgutils.unpack_tuple(builder, values[1])
+        starts = [moved(origin, row, row_kind.dtype, row_stride) for row in named]
+    else:
+        starts = [moved(origin, values[1], row_kind, row_stride)]
+        while len(starts) < count:
+            starts.append(builder.gep(starts[-1], [row_stride]))
+    return [builder.bitcast(start, matrix.data.type) for start in starts]
 
 
 def _pointers(context: Any, builder: Any, signature: Any, values: Any, kind: Block) -> Grid:
-    starts = [_element(context, builder, signature, values, row, True) for row in range(kind.rows)]
+    starts = _rows(context, builder, signature, values, kind.rows, dense=True)
     starts = [builder.bitcast(start, _VECTOR.as_pointer()) for start in starts]
     return [[builder.gep(start, [_INDEX(v)]) for v in range(kind.vectors)] for start in starts]
 
@@ -132,8 +146,7 @@ def load_repeated(context: Any, matrix: Any, row: Any, column: Any, rows: Any) -
     """Read `matrix[row : row + rows, column]`, each element repeated along its row."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        steps = range(rows.literal_value)
-        pointers = [_element(context, builder, signature, values, down, False) for down in steps]
+        pointers = _rows(context, builder, signature, values, rows.literal_value, dense=False)
         return _block(builder, [[_repeat(builder, builder.load(p))] for p in pointers])
 
     return Block(rows.literal_value, 1)(matrix, row, column, rows), generate
@@ -148,6 +161,21 @@ def store(context: Any, matrix: Any, row: Any, column: Any, block: Any) -> Any:
                 builder.store(vector, pointer, align=4)
 
     return types.void(matrix, row, column, block), generate
+
+
+@intrinsic(prefer_literal=True)
+def indices(context: Any, vector: Any, start: Any, count: Any) -> Any:
+    """Return `vector[start : start + count]` as a tuple."""
+    kind = types.UniTuple(vector.dtype, count.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = builder.gep(
+            context.make_array(vector)(context, builder, values[0]).data, values[1:2]
+        )
+        members = [builder.load(builder.gep(data, [_INDEX(i)])) for i in range(kind.count)]
+        return context.make_tuple(builder, kind, members)
+
+    return kind(vector, types.intp, count), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -195,11 +223,17 @@ def where_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return then if a < b else otherwise
 
 
+def _bitwise_or(builder: Any, a: Any, b: Any) -> Any:
+    bits = ir.VectorType(_INDEX, LANES)
+    return builder.bitcast(builder.or_(builder.bitcast(a, bits), builder.bitcast(b, bits)), _VECTOR)
+
+
 for _function, _emit in {
     operator.add: lambda builder, a, b: builder.fadd(a, b),
     operator.sub: lambda builder, a, b: builder.fsub(a, b),
     operator.mul: lambda builder, a, b: builder.fmul(a, b),
     operator.truediv: lambda builder, a, b: builder.fdiv(a, b),
+    operator.or_: _bitwise_or,
     abs: lambda builder, a: _llvm(builder, "fabs", a),
     math.sqrt: lambda builder, a: _llvm(builder, "sqrt", a),
     multiply_add: lambda builder, a, b, c: _llvm(builder, "fmuladd", a, b, c),
@@ -273,6 +307,18 @@ def nonzero_lanes(context: Any, block: Any) -> Any:
         return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(block), generate
+
+
+@intrinsic
+def keep_rolled(context: Any) -> Any:
+    """Stop the compiler from unrolling the enclosing loop, which would spill a block's registers."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [])
+        marker = cgutils.get_or_insert_function(builder.module, kind, "llvm.sideeffect")
+        builder.call(marker, [], attrs=("convergent",))
+
+    return types.void(), generate
 
 
 @intrinsic

@@ -86,8 +86,7 @@ class NeuralModel:
         terms.outputs[:] = h_terms.outputs[:] = np.arange(len(errors))[:, None]
         network.backward(backward, primary.weights, primary.update, activity, [terms])
         if method.rule.form != SEMI_GRADIENT:
-            self._head.clear(backward, theta.update)
-            self._head.accumulate(backward, theta.update, activity.features, h_terms)
+            self._head.backward(backward, [h_terms], (theta.update, activity.features))
             theta.add_step(backward)
         primary.add_step(backward)
         batch, program = (
