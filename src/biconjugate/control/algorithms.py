@@ -21,6 +21,7 @@ class Algorithm:
 
 
 _DQN = {"loss": "huber", "target_refresh": 50}
+_SBEED_ETA = 0.1  # At 1 the values run away from their lagging dual, and Cartpole is not learned.
 _STREAMING = {
     "optimizer": "sgd",
     "stepsize": 1e-4,
@@ -80,7 +81,7 @@ ALGORITHMS = {
         SMOOTHED,
         "head",
         policy="network",
-        defaults={"temperature": 0.01},
+        defaults={"temperature": 0.01, "eta": _SBEED_ETA},
         fixed={"beta": 0.0, "loss": "square", "n_step": 1, "double": False},
     ),
     "sbeed-mellowmax": Algorithm(
@@ -88,7 +89,7 @@ ALGORITHMS = {
         SMOOTHED,
         "head",
         policy="softmax",
-        defaults={"temperature": 0.1},
+        defaults={"temperature": 0.1, "eta": _SBEED_ETA},
         fixed={"beta": 0.0, "loss": "square"},
     ),
     "qrc-lambda": Algorithm(
