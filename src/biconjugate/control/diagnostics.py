@@ -37,9 +37,9 @@ class Diagnostics:
         }
         if self._model.secondary:
             found["mean_h"] = sums[_H] / samples
-            found["secondary_norm"] = np.linalg.norm(
-                self._model.secondary.theta.weights.astype(float)
-            )
+            parts = self._model.secondary.trainables
+            theta = [part.weights for name, part in parts.items() if name.startswith("h")]
+            found["secondary_norm"] = np.linalg.norm(np.hstack(theta).astype(float))
         sums[_LARGEST_VALUE:] = 0
         return {name: float(value) for name, value in found.items()}
 
