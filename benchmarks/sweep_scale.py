@@ -20,20 +20,19 @@ STUDIES = {
 STEPSIZES = [2.0**-power for power in range(4, 14)]
 WORKERS = 2
 
-# The command itself, with a clock around the calls into trials.
+# The command itself, with a clock around every call into compiled code.
 TIMED_COMMAND = """
-import atexit, sys, time
+import atexit, collections, sys, threading, time
 from biconjugate.cli import main
-from biconjugate.experiments.batches import Batch
+from biconjugate.foundation.program import Program
 
-spent, run = [], Batch.run
-def timed(batch, advance):
+spent, run = collections.Counter(), Program.run
+def timed(program):
     started = time.thread_time()
-    result = run(batch, advance)
-    spent.append(time.thread_time() - started)
-    return result
-Batch.run = timed
-atexit.register(lambda: print(sum(spent)))
+    run(program)
+    spent[threading.get_ident()] += time.thread_time() - started
+Program.run = timed
+atexit.register(lambda: print(spent.total()))
 main(sys.argv[1:])
 """
 
@@ -77,9 +76,9 @@ def main() -> None:
         inside = float(last)
         stored = sum(path.stat().st_size for path in (folder / "out").iterdir()) / 1e6
         print(f"{options.runs:,} {options.family} runs of 1,000 steps on {WORKERS} workers")
-        print(f"sweep   {seconds:6.1f} s {megabytes:5.0f} MB, and {stored:.0f} MB on disk")
+        print(f"sweep   {seconds:6.1f} s {megabytes:5.0f} MB, and {stored:.1f} MB on disk")
         print(
-            f"        outside the trials: {1 - inside / (WORKERS * seconds):.1%} of the workers' "
+            f"        outside the kernels: {1 - inside / (WORKERS * seconds):.1%} of the workers' "
             f"time, {1 - inside / processor:.1%} of processor time"
         )
         for title, arguments in ("resume", run), ("report", ("report", folder / "out")):

@@ -78,3 +78,15 @@ def test_a_vote_needs_one_grid():
     sweep = study(environments=["peak-1", "peak-2"], algorithms=algorithms, selection=selection)
     with pytest.raises(bc.InputError, match="differs between peak-1 and peak-2"):
         bc.run(sweep, "out")
+
+
+def test_a_winner_keeps_earlier_fresh_seeds_but_not_those_of_an_earlier_search():
+    bc.run(two_stage(seeds=[0], selection={"seeds": [10, 11]}), "out")
+    bc.run(two_stage(seeds=[1], selection={"seeds": [10]}), "out")
+    runs = bc.load_results("out").runs.filter(stepsize=1)
+    assert dict(runs.select("seed", "stage").rows()) == {
+        0: "evaluation",
+        1: "evaluation",
+        10: "selection",
+        11: "sweep",
+    }

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -44,6 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Whatever the user can put right is one line, with no traceback."""
     # A cluster's time limit arrives as SIGTERM, and should save as much as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    atexit.register(gc.freeze)  # Collecting Numba's objects would only delay the exit.
     try:
         code = app(arguments, prog_name="biconjugate", standalone_mode=False)
     except typer.TyperException as error:

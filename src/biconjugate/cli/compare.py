@@ -51,6 +51,7 @@ def _announcement(study: dict[str, Any], preset: str | None, grids: list[Any]) -
     protocol = f"the {preset} preset" if preset else "default settings (no preset)"
     return (
         f"{study['environments'][0]}, {study['steps']:,} steps a run, with {protocol}.\n"
-        f"Settings to try: {', '.join(tried)}. Seeds: {study['selection']['seeds']} to choose "
+        f"Settings to try: {', '.join(tried)}.\n"
+        f"Seeds: {study['selection']['seeds']} to choose "
         f"among them, then {study['seeds']:,} fresh ones for each winner."
     )

@@ -14,7 +14,7 @@ from biconjugate.foundation.settings import whole_number
 
 _CONTROL_ALGORITHMS, _PREDICTION_ALGORITHMS = ("qrc", "dqn"), ("tdrc", "tdc", "gtd2", "td")
 _CONTROL_STEPS, _PREDICTION_STEPS = 100_000, 3_000
-_STEPSIZE_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)  # Around each algorithm's default.
+_STEPSIZE_FACTORS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)  # Around each algorithm's default.
 _PREDICTION_SEARCH = {"stepsize": [2.0**power for power in range(-10, 1)]}
 _TARGET_REFRESHES = (1, 50, 500)
 _MOST_SEARCH_SEEDS = 10

@@ -41,32 +41,32 @@ def label_runs(
     A run that one study lists under two labels gets a row for each.
     """
     plans = current_plans(studies)
-    labels = plans.group_by(_LABELLED).agg(
-        pl.col("study").max(), won=(pl.col("stage") == "evaluation").any()
-    )
-    choosing = plans.filter(stage="selection").select(*_LABELLED, seed="seeds").explode("seed")
+    labels = plans.group_by(_LABELLED).agg(pl.col("study").max())
     configs = configs.join(labels, on="config_id", how="left").with_columns(
         pl.col("label").fill_null(pl.col("algorithm")), pl.col("study").fill_null(0)
     )
     settings = [name for name in configs.columns if name not in {*CONFIG_SCHEMA, *labels.columns}]
     order = ["environment", "shown", "steps", *settings, "config_id"]
     ranked = _set_apart_earlier_code(configs).sort(order).with_row_index("rank").drop("settings")
-    stage = (
-        pl.when("choosing")
-        .then(pl.lit("selection"))
-        .when("won")
-        .then(pl.lit("evaluation"))
-        .otherwise(pl.lit("sweep"))
-    )
     return (
-        outcomes.join(ranked.select(*_LABELLED, "rank", "won"), on="config_id")
-        .join(choosing.unique().with_columns(choosing=True), on=[*_LABELLED, "seed"], how="left")
-        .with_columns(stage=stage)
+        outcomes.join(ranked.select(*_LABELLED, "rank"), on="config_id")
+        .join(_stages(plans, studies), on=[*_LABELLED, "seed"], how="left")
         .sort("rank", "seed")
-        .drop(*_LABELLED, "won", "choosing")
+        .drop(_LABELLED)
         .join(ranked, on="rank", maintain_order="left")
-        .with_columns(label="shown")
+        .with_columns(pl.col("stage").fill_null("sweep"), label="shown")
     )
+
+
+def _stages(plans: pl.DataFrame, studies: Sequence[RecordedStudy]) -> pl.DataFrame:
+    """Return the stage of each run that is part of a current two-stage study."""
+    choosing = plans.filter(stage="selection").select(*_LABELLED, "stage", "seeds")
+    # Seeds that earlier studies asked of a winner count too, as when two folders are merged.
+    asked = pl.concat([plans.select(*STUDY_SCHEMA), *(study.plan for study in studies)])
+    asked = asked.filter(pl.col("stage") != "selection").select("config_id", "seeds")
+    winning = plans.filter(stage="evaluation").select(*_LABELLED, "stage")
+    runs = pl.concat([choosing, winning.join(asked, on="config_id")]).explode("seeds")
+    return runs.rename({"seeds": "seed"}).unique([*_LABELLED, "seed"], keep="first")
 
 
 def _set_apart_earlier_code(configs: pl.DataFrame) -> pl.DataFrame:

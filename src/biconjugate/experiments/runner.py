@@ -16,7 +16,7 @@ from biconjugate.experiments.progress import SweepProgress
 from biconjugate.experiments.store import Store
 from biconjugate.experiments.writer import Writer
 
-_BATCH_SECONDS = 0.5
+_BATCH_SECONDS = 1.0
 _LARGEST_BATCH = 2_000
 
 
