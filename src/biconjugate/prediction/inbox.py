@@ -20,12 +20,13 @@ class Inbox:
         self.capacity = capacity
         self.rows = [self._allocate(size), self._allocate(size)]
         self.x, self.x_next = (rows.values for rows in self.rows)
-        numbers = np.zeros(3 * outputs + 1)
-        self.signals = numbers[:-1].reshape(3, outputs)  # Rewards, discounts and ratios.
+        numbers = np.zeros(3 * outputs + 2)
+        self.signals = numbers[:-2].reshape(3, outputs)  # Rewards, discounts and ratios.
         self.numbers = numbers.data  # A memoryview takes a float three times as fast as an array.
-        transition = Transitions(*self.rows, *self.signals[:, None], numbers[-1:])  # type: ignore[call-arg]
+        transition = Transitions(*self.rows, *self.signals[:, None], np.zeros(1))  # type: ignore[call-arg]
         program = Program()
-        program.add(learn_if_valid, transition, progress, learning(transition, np.zeros(1, int)))
+        learn = learning(transition, np.zeros(1, dtype=np.int64))
+        program.add(learn_if_valid, transition, numbers[-2:], progress, learn)
         self.run = program.run
 
     def _allocate(self, size: int) -> Rows:

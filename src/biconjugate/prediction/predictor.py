@@ -150,9 +150,7 @@ class Predictor:
                     if np.shape(signal) not in ((), row.shape):
                         raise ValueError
                     row[...] = signal
-            if terminated:
-                inbox.signals[1] *= 0
-            numbers[-1] = bool(terminated or truncated)
+            numbers[-2], numbers[-1] = terminated, truncated
         except (TypeError, ValueError):
             pass
         else:
@@ -212,6 +210,8 @@ class Predictor:
                 self._shuffles += 1
             for begin in range(0, len(order), span):
                 self._learn(program, begin, min(begin + span, len(order)))
+        for array in self._model.state().values():
+            self._check_finite(array)
         return self
 
     def predict(self, x: Any) -> Any:
@@ -253,8 +253,6 @@ class Predictor:
         else:
             matrix = transitions.feature_matrix("x", x, self.features)
             answers = self._model.evaluate(matrix, secondary)
-        if not np.isfinite(answers).all():
-            raise self._divergence()
         answers = self._per_output(answers.T).T
         return answers[0] if isinstance(x, Active) or np.ndim(x) == 1 else answers
 
@@ -263,7 +261,12 @@ class Predictor:
         return getattr(x, "format", None) == "csr" and x.shape in shapes
 
     def _per_output(self, rows: np.ndarray) -> np.ndarray:
+        self._check_finite(rows)
         return rows[0] if self.outputs is None else rows
+
+    def _check_finite(self, array: np.ndarray) -> None:
+        if not np.isfinite(array).all():
+            raise self._divergence()
 
     def _linear(self) -> LinearModel:
         if not isinstance(self._model, LinearModel):

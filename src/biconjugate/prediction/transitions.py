@@ -1,6 +1,5 @@
 """Transitions as flat arrays for compiled code, and the checks on them."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,8 @@ from biconjugate.prediction.linear import Features
 # Entries of a model's `progress`: the part of `order` to learn from, and what went wrong.
 BEGIN, END, TROUBLE = range(3)
 BAD_INPUT, NOT_FINITE = 1, 2
+
+LARGEST = 1e38  # Networks work in single precision, which ends just above this.
 
 
 class Rows(NamedTuple):
@@ -62,15 +63,21 @@ def _slice(starts: Any, indices: Any, values: np.ndarray, stride: Any, index: in
 
 
 @inline
-def learn_if_valid(transition: Transitions, progress: np.ndarray, learn: np.ndarray) -> None:
+def learn_if_valid(
+    transition: Transitions, flags: np.ndarray, progress: np.ndarray, learn: np.ndarray
+) -> None:
     """Check one transition far faster than `checked` can, which is left to find the words."""
     size = transition.x.size
-    valid = _is_valid(size, *row_of(transition.x, 0))
+    terminated, truncated = flags[0], flags[1]
+    transition.ends[0] = max(terminated, truncated)
+    valid = (terminated == 0 or terminated == 1) and (truncated == 0 or truncated == 1)
+    valid &= _is_valid(size, *row_of(transition.x, 0))
     valid &= _is_valid(size, *row_of(transition.x_next, 0))
     for output in range(transition.rewards.shape[1]):
-        valid &= abs(transition.rewards[0, output]) < math.inf
+        valid &= abs(transition.rewards[0, output]) < LARGEST
         valid &= 0 <= transition.discounts[0, output] <= 1
-        valid &= 0 <= transition.ratios[0, output] < math.inf
+        valid &= 0 <= transition.ratios[0, output] < LARGEST
+        transition.discounts[0, output] *= 1 - terminated
     progress[BEGIN], progress[END], progress[TROUBLE] = 0, 1, 0 if valid else BAD_INPUT
     if valid:
         call(learn)
@@ -80,10 +87,17 @@ def learn_if_valid(transition: Transitions, progress: np.ndarray, learn: np.ndar
 def _is_valid(size: int, indices: Any, values: np.ndarray) -> bool:
     valid = True
     for entry in range(len(values)):
-        valid &= abs(values[entry]) < math.inf
+        valid &= abs(values[entry]) < LARGEST
         if indices is not None:
             valid &= indices[entry] < np.uint64(size)
     return valid
+
+
+def _bounded(name: str, given: Any, *shapes: checks.Shape) -> np.ndarray:
+    array = checks.numbers(name, given, *shapes)
+    if max(array.max(initial=0), -array.min(initial=0)) >= LARGEST:
+        checks.require(name, array, abs(array) < LARGEST, f"be smaller than {LARGEST:g}")
+    return array
 
 
 def active_entries(name: str, given: Active, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +106,7 @@ def active_entries(name: str, given: Active, size: int) -> tuple[np.ndarray, np.
         raise InputError(f"{name}.indices must be a list of whole numbers.")
     inside = (indices >= 0) & (indices < size)
     checks.require(f"{name}.indices", indices, inside, f"be from 0 to {size - 1}")
-    values = checks.numbers(f"{name}.values", given.values, (), indices.shape)
+    values = _bounded(f"{name}.values", given.values, (), indices.shape)
     return indices.astype(np.int64), np.full(indices.shape, values)
 
 
@@ -102,14 +116,16 @@ def feature_matrix(name: str, given: Any, size: int) -> Any:
         indices, values = active_entries(name, given, size)
         return scipy.sparse.csr_array((values, indices, [0, len(indices)]), shape=(1, size))
     if not hasattr(given, "tocsr"):
-        return checks.numbers(name, given, (size,), (None, size)).reshape(-1, size)
+        return _bounded(name, given, (size,), (None, size)).reshape(-1, size)
     if given.shape[-1] != size or given.ndim > 2 or given.dtype.kind not in "biuf":
         raise InputError(f"{name} is {given.dtype} {given.shape}, but needs {size} real columns.")
     matrix = scipy.sparse.csr_array(given.reshape(-1, size), dtype=np.float64)
-    for entry in np.flatnonzero(~np.isfinite(matrix.data)):
+    for entry in np.flatnonzero(~(abs(matrix.data) < LARGEST)):
         row = np.searchsorted(matrix.indptr, entry, side="right") - 1
         value, column = matrix.data[entry], matrix.indices[entry]
-        raise InputError(f"{name}[{row}, {column}] is {value}, but must be finite.")
+        raise InputError(
+            f"{name}[{row}, {column}] is {value}, but must be smaller than {LARGEST:g}."
+        )
     for index in matrix.indices[(matrix.indices < 0) | (matrix.indices >= size)]:
         raise InputError(f"{name} has an entry in column {index}, but only {size} columns.")
     return matrix
@@ -135,8 +151,10 @@ def checked(size: int, outputs: int, single: bool, given: dict[str, Any]) -> Tra
         flag = checks.numbers(name, given[name], (), *([] if single else [(count,)]))
         checks.require(name, flag, (flag == 0) | (flag == 1), "be true or false")
         flags.append(np.broadcast_to(flag, count))
-    rewards = columns(checks.numbers("reward", given["reward"], *shapes))
-    ratios = columns(checks.non_negative("ratio", given["ratio"], *shapes))
+    rewards = columns(_bounded("reward", given["reward"], *shapes))
+    ratios = columns(
+        checks.non_negative("ratio", _bounded("ratio", given["ratio"], *shapes), *shapes)
+    )
     discounts = columns(checks.fractions("discount", given["discount"], *shapes))
     discounts = discounts * (1 - flags[0][:, None])
     signals = [np.broadcast_to(array, (count, outputs)) for array in (rewards, discounts, ratios)]
