@@ -4,10 +4,13 @@ Numba's own cache notices edits only to the file that defines a function. Here t
 holds a digest of every package file that this file imports, so stale code is never found.
 """
 
+import atexit
 import hashlib
 import logging
 import re
+import shutil
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -52,11 +55,23 @@ def cached_as(function: Callable[..., Any], module: str, identity: str) -> Itera
     function.__qualname__ = f"{_CACHE_PREFIX}{function.__name__}_{digest}"
     with _CONFIG_LOCK:
         chosen = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = chosen or platformdirs.user_cache_dir("biconjugate")
+        numba.config.CACHE_DIR = chosen or _cache_folder()
         try:
             yield
         finally:
             numba.config.CACHE_DIR = chosen
+
+
+@cache
+def _cache_folder() -> str:
+    folder = platformdirs.user_cache_path("biconjugate")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:  # As in a container with no home. Numba refuses to work without a folder.
+        folder = Path(tempfile.mkdtemp(prefix=_CACHE_PREFIX))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return str(folder)
 
 
 @cache

@@ -234,7 +234,7 @@ def _compile(
         try:
             dispatcher = jit()(entry)
         except NumbaError as error:
-            raise InputError(f"Numba could not compile your function. {_cause(error)}") from error
+            raise InputError(f"Numba could not compile your function. {cause_of(error)}") from error
     else:
         identity = f"{operation.__module__} {operation.__qualname__} {signature} {dense}"
         with cached_as(entry, operation.__module__, identity):
@@ -244,7 +244,7 @@ def _compile(
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), dispatcher
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """Pick the innermost complaint, and its place, from Numba's long report."""
     text = re.sub(r"\x1b\[\d+m", "", str(error))
     complaint = text.rpartition("Failed in nopython mode pipeline")[2].splitlines()[1:2]

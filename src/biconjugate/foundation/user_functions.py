@@ -1,14 +1,19 @@
 """Compiling a user's rule or task, with the helpers that it calls."""
 
 import inspect
+import random
 from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
+import numpy as np
+from numba import types
+from numba.core.errors import NumbaError
 
 from biconjugate.foundation.errors import InputError
 from biconjugate.foundation.fingerprint import digest_of, is_users, names_in
+from biconjugate.foundation.program import cause_of
 
 _COMPILED: dict[str, Callable[..., Any]] = {}
 
@@ -38,6 +43,18 @@ def users_function(function: Callable[..., Any]) -> Callable[..., Any]:
     return _COMPILED[digest]
 
 
+def returned_kinds(compiled: Any, *arguments: types.Type) -> str:
+    """Compile a user's function. Spell the tuple that it returns, such as 'fb' or 'ffi'."""
+    try:
+        compiled.compile(arguments)
+    except NumbaError as error:
+        raise InputError(f"Numba could not compile {compiled.__name__}. {cause_of(error)}") from error
+    result = compiled.overloads[arguments].signature.return_type
+    kinds = {types.Boolean: "b", types.Integer: "i", types.Float: "f"}
+    members = result if isinstance(result, types.BaseTuple) else ()
+    return "".join(next((k for t, k in kinds.items() if isinstance(m, t)), "?") for m in members)
+
+
 def _frozen(value: Any, wanted: list[str], done: dict[Any, Any]) -> Any:
     """Return `value` with each of the user's functions that it leads to made compilable."""
     plain = getattr(value, "py_func", value)
@@ -57,5 +74,17 @@ def _frozen(value: Any, wanted: list[str], done: dict[Any, Any]) -> Any:
         done[key] = numba.njit(error_model="numpy", boundscheck=True)(copy)
         for cell, original in zip(cells, plain.__closure__ or (), strict=True):
             cell.cell_contents = _frozen(original.cell_contents, wanted, done)
+        if any(_draws_unseeded(source.get(name), wanted) for name in wanted):
+            raise InputError(
+                f"{plain.__name__} draws random numbers that no seed controls. In a task, draw them "
+                "from its stream, with bc.streams."
+            )
     namespace |= {name: _frozen(source[name], wanted, done) for name in wanted if name in source}
     return done[key]
+
+
+def _draws_unseeded(value: Any, names: list[str]) -> bool:
+    """Numba would give these a generator of its own, which differs from run to run."""
+    if value is random or value is np.random or (value is np and "random" in names):
+        return True
+    return isinstance(getattr(value, "__self__", None), random.Random | np.random.RandomState)
