@@ -38,7 +38,7 @@ def train(
     from biconjugate.control.agent import Agent
 
     settings = {"preset": preset} | parse_settings(assignments)
-    for name in {"algorithm", "env", "seed"} & set(settings):
+    for name in {"algorithm", "env", "seed", "network", "device"} & set(settings):
         raise InputError(f"--set {name}: this is not a setting. See biconjugate train --help.")
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a file, such as agent.safetensors.")

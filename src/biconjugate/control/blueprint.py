@@ -1,12 +1,14 @@
-"""A checked plan for a learner. Making one compiles and allocates nothing."""
+"""A checked plan for a learner. Making one allocates nothing."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import psutil
+from numba import float32
 
 from biconjugate.control.algorithms import ALGORITHMS, Algorithm
 from biconjugate.control.presets import resolve_settings
@@ -15,13 +17,12 @@ from biconjugate.environments.observations import Encoding
 from biconjugate.environments.registry import Environment, find_environment
 from biconjugate.foundation.errors import InputError, unknown_name
 from biconjugate.foundation.user_code import UserCode, is_reference
-from biconjugate.foundation.user_functions import check_signature
+from biconjugate.foundation.user_functions import check_signature, returned_kinds, users_function
 from biconjugate.networks.network import LEAKY_SLOPE, Architecture
 
 if TYPE_CHECKING:
     from biconjugate.integrations.torch_torso import TorchTorso
 
-_RULE_PARAMETERS = ("delta", "h", "discount", "ratio")
 _SPARSE_FROM = 32  # Binary inputs; below this a dense product is as quick as finding the ones.
 
 
@@ -42,10 +43,10 @@ class Blueprint:
         rule = given.get("rule")
         if is_reference(rule):
             rule = UserCode.read(str(rule))
-            check_signature("rule", rule.load(), *_RULE_PARAMETERS)
+            _check_rule(rule.load())
             given = {**given, "rule": rule.name}
         elif callable(rule):
-            check_signature("rule", rule, *_RULE_PARAMETERS)
+            _check_rule(rule)
             given = {**given, "rule": rule.__name__}
         elif rule is not None:
             raise InputError(f"rule = {rule!r}: must be a function, or file.py:name.")
@@ -120,3 +121,9 @@ class Blueprint:
                 f"{self.settings.batch_size} needs {self.memory_bytes / 2**30:,.1f} GiB of memory, "
                 f"and this machine has {memory / 2**30:,.1f} GiB."
             )
+
+
+def _check_rule(rule: Any) -> None:
+    check_signature("rule", rule, "delta", "h", "discount", "ratio")
+    if not re.fullmatch("[fi]{3}", returned_kinds(users_function(rule), *[float32] * 4)):
+        raise InputError("rule must return three numbers: the coefficients of ∇q, ∇v′ and ∇h.")

@@ -1,18 +1,20 @@
 """Environments that run inside the compiled loop."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
+from numba import float64, int64, uint64
 
 from biconjugate.environments.port import ACTION, REWARD, TERMINATED, TRUNCATED, Port
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.errors import InputError
 from biconjugate.foundation.program import Operation, Program
 from biconjugate.foundation.settings import whole_number
-from biconjugate.foundation.user_functions import check_signature, users_function
+from biconjugate.foundation.user_functions import check_signature, returned_kinds, users_function
 
 _BUILT_IN = "biconjugate.environments.classic"
 
@@ -53,7 +55,10 @@ class Task:
         """Return programs that start an episode and take a step, both answering through `port`."""
         functions: Any = (self.reset, self.step, self.observe or _copy_state)
         if not all(function.__module__ in (_BUILT_IN, __name__) for function in functions):
-            functions = map(users_function, functions)
+            functions = [users_function(function) for function in functions]
+            kinds = returned_kinds(functions[1], float64[::1], int64, uint64[::1])
+            if not re.fullmatch("[fib][ib]", kinds):
+                raise InputError("step must return a reward and whether the episode terminated.")
         start, advance = Program(), Program()
         for program, operation in zip((start, advance), _operations(*functions), strict=True):
             program.add(operation, port, state, stream)

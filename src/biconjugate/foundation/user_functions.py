@@ -48,7 +48,9 @@ def returned_kinds(compiled: Any, *arguments: types.Type) -> str:
     try:
         compiled.compile(arguments)
     except NumbaError as error:
-        raise InputError(f"Numba could not compile {compiled.__name__}. {cause_of(error)}") from error
+        raise InputError(
+            f"Numba could not compile {compiled.__name__}. {cause_of(error)}"
+        ) from error
     result = compiled.overloads[arguments].signature.return_type
     kinds = {types.Boolean: "b", types.Integer: "i", types.Float: "f"}
     members = result if isinstance(result, types.BaseTuple) else ()
