@@ -19,7 +19,7 @@ def test_the_nineteen_state_maps():
 
 def test_network_features_have_the_scale_of_sparse_xavier_weights():
     drawn = features.relu_network(19, 9, draws=400)
-    # Each layer keeps 3/4 of its weights, of variance 2/(fan in + fan out), and ReLU halves squares.
+    # Each layer keeps 3/4 of its weights, of variance 2/(fan in + fan out). ReLU halves squares.
     expected = (0.75 * 2 / 95 / 2) * 76 * (0.75 * 2 / 85) / 2
     assert_allclose(np.mean(drawn**2), expected, rtol=0.06)
     assert drawn.min() == 0

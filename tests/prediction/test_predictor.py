@@ -255,6 +255,7 @@ X = np.ones(2)
         (lambda p: p.update(bc.Active([0.5]), 0, bc.Active([0])), "whole numbers"),
         (lambda p: p.update(bc.Active([0, 1], [1.0]), 0, bc.Active([0])), "x.values has shape"),
         (lambda p: p.fit([X, X], [0, np.nan], [X, X]), r"reward\[1\] is nan"),
+        (lambda p: p.fit(scipy.sparse.csr_array((0, 2)), 0, [X]), "x has 0 rows"),
         (lambda p: p.fit([X, X], 0, [X]), "x_next has 1 rows"),
         (lambda p: p.fit(scipy.sparse.csr_array([X, [0, np.inf]]), 0, [X, X]), r"x\[1, 1\] is inf"),
         (lambda p: p.predict([1, np.nan]), r"x\[1\] is nan"),

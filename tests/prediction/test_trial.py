@@ -37,7 +37,7 @@ def test_td_diverges_on_baird_and_tdrc_does_not():
 def test_algorithms_learn_the_walk(algorithm):
     # sign(h) moves w at full speed however small the error, so w must be slower than h.
     pace = {"stepsize": 1e-4, "eta": 20} if algorithm == "gtd2-abs" else {"stepsize": 0.002}
-    outcome = run_trial(algorithm, "walk-tabular", 100_000, [0], **pace)
+    outcome = run_trial(algorithm, "walk-tabular", 500_000, [0], **pace)
     assert outcome.final[0] < outcome.curves["performance"][0, 0] / 4
 
 

@@ -103,6 +103,10 @@ class Span:
 
 def least_squares(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Return the shortest of the solutions."""
+    if len(matrix) == matrix.shape[1] > 0:  # Elimination is several times as fast, if it is safe.
+        factors, _, solution, failed = scipy.linalg.lapack.dgesv(matrix, target)
+        if not failed and scipy.linalg.lapack.dgecon(factors, np.linalg.norm(matrix, 1))[0] > 1e-9:
+            return solution
     return scipy.linalg.lstsq(matrix, target, cond=RANK_TOLERANCE, lapack_driver="gelsy")[0]
 
 
@@ -173,7 +177,7 @@ def _huber_regression(
 
 
 def _linear_programme(**programme: Any) -> Any:
-    tolerances = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    tolerances: Any = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
     result = scipy.optimize.linprog(**programme, options=tolerances)
     if not result.success:
         raise BiconjugateError(f"The linear programme was not solved: {result.message}")

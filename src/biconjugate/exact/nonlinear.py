@@ -42,9 +42,12 @@ class NonlinearObjective:
 
     def minimiser(self, initial_weights: ArrayLike) -> np.ndarray:
         """Return a local minimiser, found by descending from `initial_weights`."""
-        root = np.sqrt(self.weighting)
+
+        def weighted_h(weights: np.ndarray) -> np.ndarray:
+            return np.sqrt(self.weighting) * self.maximiser(weights)
+
         result = scipy.optimize.least_squares(
-            lambda weights: root * self.maximiser(weights),
+            weighted_h,
             checks.numbers("initial_weights", initial_weights, (None,)),
             ftol=1e-14,
             xtol=1e-14,

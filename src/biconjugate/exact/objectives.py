@@ -100,12 +100,15 @@ class Objective:
         return self._dual.minimiser(self._slopes, self._targets, self._loss, self._threshold)
 
     def as_distance(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return (M, c) such that a square Bellman or value error is ‖c − M @ weights‖²."""
+        """Return (M, c) such that a square Bellman or value error is ‖c − M @ weights‖².
+
+        M is upper triangular, with no more rows than it needs.
+        """
         system = np.column_stack([self._slopes, self._targets])
         if self._loss != rules.SQUARE or self._error not in ("bellman", "value"):
             raise InputError("Only the square Bellman and value errors are distances.")
-        system = np.linalg.qr(self._dual.coordinates(system), mode="r")
-        return system[:, :-1], system[:, -1]
+        triangle: Any = np.linalg.qr(self._dual.coordinates(system), mode="r")
+        return triangle[:, :-1], triangle[:, -1]
 
     def _checked(self, weights: ArrayLike) -> np.ndarray:
         return checks.numbers("weights", weights, self.features.shape[1:])

@@ -97,10 +97,11 @@ class Problem:
     def digest(self) -> str:
         """Follows everything that a learner's results depend on."""
         digest = hashlib.sha256()
-        own = (self.features, self.weighting, self.initial_weights, self.process.start)
+        # Machines differ in the last bits of a computed weighting, so it alone is rounded.
+        weighting = self.weighting.astype(np.float32)
+        own = (self.features, weighting, self.initial_weights, self.process.start)
         for array in (*self.experience, self.ratios, *own):
-            # Rounded, because machines differ in the last bits of a computed weighting.
-            digest.update(array.astype(np.float32).tobytes())
+            digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
     @cached_property

@@ -97,20 +97,20 @@ def aliasing() -> Problem:
 
 def identifiability_two_states() -> Problem:
     """The first of two processes that give the same data but different Bellman errors."""
-    process = RewardProcess([[0, 1], EVEN], [[0, 0], [1, -1]], DISCOUNT, start=0)
+    process = RewardProcess([(0.0, 1.0), EVEN], [[0, 0], [1, -1]], DISCOUNT, start=0)
     return Problem(process, np.eye(2))
 
 
 def identifiability_three_states() -> Problem:
     """The second of the pair, with B split into two states that look alike."""
-    transitions = [[0, 0.5, 0.5], [1, 0, 0], [0, 0.5, 0.5]]
+    transitions = np.array([[0, 0.5, 0.5], [1, 0, 0], [0, 0.5, 0.5]])
     process = RewardProcess(transitions, [0, 1, -1], DISCOUNT, start=0, observations=[0, 1, 1])
     return Problem(process, np.eye(2))
 
 
 def figure_6_1() -> Problem:
     """A rare, well-paid state shares its feature with a common one. The numbers are our choice."""
-    return Problem(RewardProcess([[0, 1], [0, 0.99]], [10, 0], DISCOUNT, start=0), [1, 1])
+    return Problem(RewardProcess([[0.0, 1.0], [0.0, 0.99]], [10, 0], DISCOUNT, start=0), [1, 1])
 
 
 def hard_alias_1() -> Problem:
@@ -123,7 +123,7 @@ def hard_alias_1() -> Problem:
 
 def hard_alias_2() -> Problem:
     """Tsitsiklis and Van Roy's two states, with rewards. The numbers are our choice."""
-    return Problem(RewardProcess([[0, 1], [0, 0.9]], [1, 1], DISCOUNT, start=0), [1, 2])
+    return Problem(RewardProcess([[0.0, 1.0], [0.0, 0.9]], [1, 1], DISCOUNT, start=0), [1, 2])
 
 
 def outlier(seed: int = 0) -> Problem:
@@ -167,5 +167,6 @@ def load(name: str, **options: Any) -> Problem:
     if name not in PROBLEMS:
         raise unknown_name("prediction problem", name, PROBLEMS)
     problem = PROBLEMS[name](**options)
-    problem.name = name
+    shown = ", ".join(f"{key}={value}" for key, value in options.items() if np.isscalar(value))
+    problem.name = f"{name}({shown})" if shown else name
     return problem

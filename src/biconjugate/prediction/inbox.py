@@ -20,10 +20,13 @@ class Inbox:
         self.capacity = capacity
         self.rows = [self._allocate(size), self._allocate(size)]
         self.x, self.x_next = (rows.values for rows in self.rows)
-        numbers = np.zeros(3 * outputs + 2)
+        numbers = np.zeros(3 * outputs + 2)  # The signals, then `terminated` and `truncated`.
         self.signals = numbers[:-2].reshape(3, outputs)  # Rewards, discounts and ratios.
-        self.numbers = numbers.data  # A memoryview takes a float three times as fast as an array.
-        transition = Transitions(*self.rows, *self.signals[:, None], np.zeros(1))  # type: ignore[call-arg]
+        self.numbers = numbers.data  # A memoryview takes a float faster than an array does.
+        rewards, discounts, ratios = self.signals[:, None]
+        transition = Transitions(
+            self.rows[0], self.rows[1], rewards, discounts, ratios, np.zeros(1)
+        )
         program = Program()
         learn = learning(transition, np.zeros(1, dtype=np.int64))
         program.add(learn_if_valid, transition, numbers[-2:], progress, learn)

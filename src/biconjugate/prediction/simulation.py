@@ -7,7 +7,7 @@ import numpy as np
 
 from biconjugate.exact.problem import Problem
 from biconjugate.foundation.compilation import inline
-from biconjugate.foundation.streams import ENVIRONMENT, seed_stream, uniform
+from biconjugate.foundation.streams import ENVIRONMENT, next_bits, seed_stream
 from biconjugate.prediction import linear
 from biconjugate.prediction.linear import Method, State
 
@@ -23,6 +23,9 @@ METRICS = {
     "rmsve": ("RMSVE", {"error": "value"}, True),
     "msve": ("MSVE", {"error": "value"}, False),
 }
+
+# Draws are whole numbers of this many bits, which is quicker than converting floats to indices.
+_DRAW_BITS = 40
 
 # Where a batch of runs has got to, so that it can return to Python and go on.
 RUN, STEP, POSITION = range(3)
@@ -41,8 +44,7 @@ class Simulator(NamedTuple):
     reward: np.ndarray
     discount: np.ndarray
     ratio: np.ndarray
-    width: int  # Every state has this many active features, padded with zeros.
-    indices: np.ndarray
+    indices: np.ndarray  # A row for each state: its active features, padded with zeros.
     values: np.ndarray
     initial_weights: np.ndarray
     weighting: np.ndarray
@@ -78,12 +80,11 @@ def simulator_of(problem: Problem, metric: str, reward_scale: float) -> Simulato
         table.reward * reward_scale,
         np.array(table.discount),
         problem.ratios,
-        width,
-        indices.astype(np.uint32).ravel(),
-        np.take_along_axis(features, indices, axis=1).ravel(),
+        indices.astype(np.uint32),
+        np.take_along_axis(features, indices, axis=1),
         problem.initial_weights,
         problem.weighting / problem.weighting.sum(),
-        slopes.flatten(),
+        slopes,
         targets * reward_scale,
         int(is_root),
     )
@@ -102,7 +103,9 @@ def _alias_tables(first: np.ndarray, chances: np.ndarray) -> tuple[np.ndarray, n
             keep[common[-1]] -= 1 - keep[outcome]
             if keep[common[-1]] < 1:
                 rare.append(common.pop())
-    return np.array(keep), np.array(alias, dtype=np.uint64)
+    return np.rint(np.array(keep) * 2**_DRAW_BITS).astype(np.uint64), np.array(
+        alias, dtype=np.uint64
+    )
 
 
 @inline
@@ -167,26 +170,26 @@ def _reset(memory: np.ndarray, state: State, initial_weights: np.ndarray) -> Non
 @inline
 def _draw(simulator: Simulator, stream: np.ndarray, position: np.uint64) -> np.uint64:
     first = simulator.first_outcome[position]
-    spot = uniform(stream) * np.int64(simulator.first_outcome[position + np.uint64(1)] - first)
-    outcome = first + np.uint64(np.int64(spot))
+    count = simulator.first_outcome[position + np.uint64(1)] - first
+    spot = (next_bits(stream) >> np.uint64(64 - _DRAW_BITS)) * count
+    outcome, fraction = first + (spot >> np.uint64(_DRAW_BITS)), spot & np.uint64(2**_DRAW_BITS - 1)
     replacement = simulator.alias[outcome]
-    return outcome if spot - np.int64(spot) < simulator.keep[outcome] else replacement
+    return outcome if fraction < simulator.keep[outcome] else replacement
 
 
 @inline
 def _features(simulator: Simulator, position: np.uint64) -> linear.Features:
-    begin = np.int64(position) * simulator.width
-    end = begin + simulator.width
-    return simulator.indices[begin:end], simulator.values[begin:end]
+    return simulator.indices[position], simulator.values[position]
 
 
 @inline
 def _error(simulator: Simulator, weights: np.ndarray) -> float:
-    total, size = 0.0, len(weights)
+    total = 0.0
     for row in range(len(simulator.targets)):
-        # The matrix is upper triangular.
-        slopes = simulator.slopes[row * size + row : (row + 1) * size]
-        total += (simulator.targets[row] - linear.dot(weights[row:], None, slopes)) ** 2
+        residual = simulator.targets[row]
+        for column in range(np.uint64(row), np.uint64(len(weights))):  # It is upper triangular.
+            residual -= simulator.slopes[row, column] * weights[column]
+        total += residual * residual
     return math.sqrt(total) if simulator.is_root else total
 
 
@@ -203,8 +206,8 @@ def _note(
     record.totals[run, 0] += error
     if measurement >= record.final_from:
         record.totals[run, 1] += error
-    point, skipped = divmod(measurement, record.stride)
-    if skipped:
+    point = np.uint64(measurement) // np.uint64(record.stride)
+    if point * np.uint64(record.stride) != np.uint64(measurement):
         return
     record.curves[0, run, point] = error
     if len(record.curves) > 1:

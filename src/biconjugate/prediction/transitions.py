@@ -20,7 +20,7 @@ LARGEST = 1e38  # Networks work in single precision, which ends just above this.
 
 
 class Rows(NamedTuple):
-    """Feature vectors end to end. Dense ones have a `stride`; sparse ones, `starts` and `indices`."""
+    """Feature vectors end to end. Dense ones have a `stride`, and sparse ones `starts`."""
 
     starts: Any
     indices: Any
@@ -134,7 +134,7 @@ def feature_matrix(name: str, given: Any, size: int) -> Any:
 def checked(size: int, outputs: int, single: bool, given: dict[str, Any]) -> Transitions:
     """Return the arguments of `Predictor.fit`, or of `update` if `single`, ready to learn from."""
     x, x_next = (feature_matrix(name, given[name], size) for name in ("x", "x_next"))
-    count = 1 if single else x.shape[0]
+    count = 1 if single else max(x.shape[0], 1)
     for name, matrix in (("x", x), ("x_next", x_next)):
         if matrix.shape[0] != count:
             raise InputError(f"{name} has {matrix.shape[0]} rows, but must have {count}.")
@@ -157,5 +157,7 @@ def checked(size: int, outputs: int, single: bool, given: dict[str, Any]) -> Tra
     )
     discounts = columns(checks.fractions("discount", given["discount"], *shapes))
     discounts = discounts * (1 - flags[0][:, None])
-    signals = [np.broadcast_to(array, (count, outputs)) for array in (rewards, discounts, ratios)]
-    return Transitions(Rows.of(x), Rows.of(x_next), *signals, np.maximum(*flags))
+    rewards, discounts, ratios = (
+        np.broadcast_to(array, (count, outputs)) for array in (rewards, discounts, ratios)
+    )
+    return Transitions(Rows.of(x), Rows.of(x_next), rewards, discounts, ratios, np.maximum(*flags))

@@ -100,7 +100,7 @@ class PredictionTrial(Trial):
             len(simulator.initial_weights),
         )
         memory = np.zeros(linear.memory_size(method, size))
-        budget = _WORK_PER_CALL // (size + len(simulator.slopes) // MEASURE_EVERY + 5) + 1
+        budget = _WORK_PER_CALL // (size + simulator.slopes.size // MEASURE_EVERY + 5) + 1
         program = Program()
         learner = (method, memory, simulator, new_stream())
         program.add(simulation.advance, *learner, seeds, self.steps, record, cursor, budget)
