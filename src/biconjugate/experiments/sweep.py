@@ -141,13 +141,19 @@ class Sweep:
                 "folder, run every shard again to evaluate the winners."
             )
 
-    def estimate(self) -> Estimate:
+    def remaining(self) -> list[Work]:
+        """Return the runs to do. Until winners are chosen, other settings stand in for them."""
         if self._study.selection:
             self._choose()
         work = self._missing(self._entries())
-        runs = len(planned_runs(self._entries()))
         if self._study.selection and self.winners is None:
             work += self._likely_evaluation()
+        return work
+
+    def estimate(self) -> Estimate:
+        work = self.remaining()
+        runs = len(planned_runs(self._entries()))
+        if self._study.selection and self.winners is None:
             runs += len(self.variants) * len(self._study.seeds)
         return Estimate(runs, _runs(work), core_seconds(work), self._workers)
 
