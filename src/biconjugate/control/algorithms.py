@@ -31,6 +31,7 @@ _STREAMING = {
     "initialisation": "sparse",
     "standardise": True,
     "value_scale": 1.0,
+    "scale_by": "returns",
     "epsilon": 0.01,
     "epsilon_start": 1.0,
     "epsilon_steps": 20_000,

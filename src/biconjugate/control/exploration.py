@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biconjugate.control.replay import HEAD, Replay, previous_slot
 from biconjugate.environments.port import ACTION, EXPLORATORY
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.streams import below, uniform
@@ -18,6 +19,7 @@ class Schedule(NamedTuple):
     end: float
     steps: int
     temperature: float  # Above zero, a softmax replaces ε-greedy after the warm-up.
+    persistence: int  # The most steps for which a random action is held.
 
 
 @inline
@@ -37,11 +39,16 @@ def explore(
     schedule: Schedule,
     steps: np.ndarray,
     stream: np.ndarray,
+    held: np.ndarray,
 ) -> None:
+    """Choose an action. While `held` counts down, it is the last one again, if that is allowed."""
+    last = choice[ACTION]
     greedy(choice, values)
     top, learned = values[choice[ACTION]], steps[0] - schedule.warmup_steps
     if learned >= 0 and schedule.temperature > 0:
         _draw_softmax(choice, values, top, schedule.temperature, stream)
+    elif held[0] > 0 and values[last] != -math.inf:
+        choice[ACTION], held[0] = last, held[0] - 1
     else:
         epsilon = 1.0 if learned < 0 else schedule.end
         if 0 <= learned < schedule.steps:
@@ -52,7 +59,33 @@ def explore(
                 candidates += 1
                 if candidates == 1 or below(stream, candidates) == 0:  # A reservoir of one.
                     choice[ACTION] = action
+        held[0] = 0
+        if is_random and schedule.persistence > 1:
+            # It lasts n steps or more with chance 1/n, which covers every time scale.
+            held[0] = int(min(1 / (1 - uniform(stream)), schedule.persistence)) - 1
     choice[EXPLORATORY] = values[choice[ACTION]] < top
+
+
+@inline
+def release_if_stuck(held: np.ndarray, replay: Replay, episode_steps: np.ndarray) -> None:
+    """Let go of a held action in a new episode, or when it has changed nothing, as at a wall."""
+    if held[0] > 0:
+        records, now, before = replay.records, replay.cursor[HEAD], previous_slot(replay)
+        moved = (
+            _differ(records.numbers, now, before)
+            or _differ(records.cells, now, before)
+            or _differ(records.categories, now, before)
+        )
+        if episode_steps[0] == 0 or not moved:
+            held[0] = 0
+
+
+@inline
+def _differ(rows: np.ndarray, one: int, other: int) -> bool:
+    differ = False
+    for index in range(rows.shape[1]):
+        differ |= rows[one, index] != rows[other, index]
+    return differ
 
 
 @inline

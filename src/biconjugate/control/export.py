@@ -34,7 +34,7 @@ def export_onnx(learner: Learner, path: PathLike) -> None:
         log_policy = graph.add("LogSoftmax", preferences, axis=1)
         advantages = graph.add("Mul", log_policy, np.float32(blueprint.settings.temperature))
         values = graph.add("Add", outputs(model.network, model.primary.weights), advantages)
-    values = graph.add("Div", values, np.float32(learner.reward_scale.factor[0]))
+    values = graph.add("Div", values, np.float32(learner.reward_scale.greedy_factor[0]))
 
     actions = (blueprint.environment.actions,)
     if learner.replay.records.any_forbidden[0]:

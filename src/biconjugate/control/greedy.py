@@ -30,4 +30,4 @@ class GreedyPlayer(Player):
         if self._learner.model.has_policy:  # SBEED's consistency: q = v + λ log π.
             log_policy = values - np.logaddexp.reduce(values)
             values = self._state_value[0] + self.blueprint.settings.temperature * log_policy
-        return values / self._learner.reward_scale.factor[0]
+        return values / self._learner.reward_scale.greedy_factor[0]

@@ -7,11 +7,12 @@ import numpy as np
 from biconjugate.control import priorities
 from biconjugate.control.blueprint import Blueprint
 from biconjugate.control.diagnostics import Diagnostics
-from biconjugate.control.exploration import Schedule, explore
+from biconjugate.control.exploration import Schedule, explore, release_if_stuck
 from biconjugate.control.model import Model
 from biconjugate.control.perception import Perception, Records
-from biconjugate.control.player import STEPS, Player
+from biconjugate.control.player import EPISODE_STEPS, STEPS, Player
 from biconjugate.control.replay import (
+    NOT_GREEDY,
     Batch,
     Replay,
     add_transition,
@@ -40,13 +41,14 @@ class Learner(Player):
     def __init__(self, blueprint: Blueprint) -> None:
         settings, encoding = blueprint.settings, blueprint.encoding
         super().__init__(blueprint, Perception(encoding, settings.standardise), settings.cutoff)
-        self.model = Model(blueprint)
+        self.reward_scale = RewardScale(self)
+        self.model = Model(blueprint, self.reward_scale)
         slots = settings.buffer_size + 1
         self.replay = Replay.around(
             Records.allocate(encoding, blueprint.environment.actions, slots)
         )
         self.progress = np.zeros(2, np.int64)
-        self.reward_scale = RewardScale(self)
+        self._held = np.zeros(1, np.int64)  # Further steps for which the last action is repeated.
         self.diagnostics = self._traces = self._tree = None
         if settings.diagnostics:
             self.diagnostics = Diagnostics(self, self.model, self.reward_scale.factor)
@@ -76,7 +78,7 @@ class Learner(Player):
         if not self._is_new:
             for array in self.state().values():
                 array[...] = 0
-            self.reward_scale.factor[0] = 1
+            self.reward_scale.factor[0] = self.reward_scale.greedy_factor[0] = 1
         self._is_new, self._seed[0] = False, seed
         self._initialise.run()
 
@@ -89,6 +91,8 @@ class Learner(Player):
             "progress": self.progress,
             "streams": self._streams,
         }
+        if self.blueprint.settings.persistence > 1:
+            arrays["held"] = self._held
         if self._tree is not None:
             arrays["priorities"] = self._tree
         optional = (part for part in (self._traces, self.diagnostics) if part is not None)
@@ -107,12 +111,10 @@ class Learner(Player):
             update.add(priorities.draw_by_priority, batch, tree, scratch, exponent, stream)
         else:
             update.add(draw_uniformly, batch, replay, stream)
-        factor = self.reward_scale.factor
-        update.add(read_transitions, batch, replay, settings.discount, settings.n_step, factor)
+        target = (settings.discount, settings.n_step, NOT_GREEDY if settings.n_step_cut else 0)
+        update.add(read_transitions, batch, replay, *target, self.reward_scale.factor)
         inputs = self.perception.add_inputs(update, replay.records, batch.slots)
-        errors = add_update(
-            update, self.blueprint, self.model, batch, inputs, replay.records, self._traces
-        )
+        errors = add_update(update, self.blueprint, self.model, batch, inputs, replay, self._traces)
         if tree is not None:
             sizes = errors.h if settings.priority == "h" else errors.deltas
             update.add(priorities.reprioritise, tree, batch, sizes, settings.priority_exponent)
@@ -134,9 +136,12 @@ class Learner(Player):
             settings.epsilon,
             settings.epsilon_steps,
             temperatures[self.blueprint.algorithm.policy],
+            settings.persistence,
         )
         steps, stream = self.clock[STEPS:], self._streams[streams.EXPLORATION]
-        choose.add(explore, self.port.choice, values, schedule, steps, stream)
+        if settings.persistence > 1:
+            choose.add(release_if_stuck, self._held, replay, self.clock[EPISODE_STEPS:])
+        choose.add(explore, self.port.choice, values, schedule, steps, stream, self._held)
         return choose
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from biconjugate.control.blueprint import Blueprint
+from biconjugate.control.reward_scale import RewardScale
 from biconjugate.control.secondary import make_secondary
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
@@ -18,7 +19,7 @@ from biconjugate.rules import SMOOTHED
 class Model:
     """`network` gives action values, or SBEED's state value. `actor` gives what the agent acts on."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, reward_scale: RewardScale) -> None:
         algorithm, settings = blueprint.algorithm, blueprint.settings
         actions, self.has_policy = blueprint.environment.actions, algorithm.policy == "network"
         optimizer = Optimizer(
@@ -47,6 +48,7 @@ class Model:
 
         self.target = self.network.layout.allocate() if settings.target_refresh > 1 else None
         self._averaging, self._averaged = settings.averaging, np.zeros(1)
+        self._factors = (reward_scale.greedy_factor, reward_scale.factor)
         # Exploration follows the latest weights. Greedy actions follow these.
         self.greedy_weights = self.acting.weights
         if settings.averaging > 1:
@@ -83,15 +85,24 @@ class Model:
 
     def _add_averaging(self, program: Program) -> None:
         if self._averaging > 1:
-            weights = self.acting.weights
-            program.add(_average, self.greedy_weights, weights, self._averaged, self._averaging)
+            weights = (self.greedy_weights, self.acting.weights)
+            program.add(_average, *weights, *self._factors, self._averaged, self._averaging)
 
 
 @inline
-def _average(average: np.ndarray, weights: np.ndarray, count: np.ndarray, window: int) -> None:
+def _average(
+    average: np.ndarray,
+    weights: np.ndarray,
+    average_factor: np.ndarray,
+    factor: np.ndarray,
+    count: np.ndarray,
+    window: int,
+) -> None:
     # Early on, the window is a tenth of the run, so that a short run is not mostly its start.
     rate = 1 / min(1 + count[0] / 10, window)
     count[0] += 1
+    # Old weights are in old units, so the units are averaged with them.
+    average_factor[0] += rate * (factor[0] - average_factor[0])
     for at in range(0, weights.shape[1], LANES):
         old = load(average, 0, at, 1, 1)
         store(average, 0, at, flushed(multiply_add(rate, load(weights, 0, at, 1, 1) - old, old)))

@@ -38,6 +38,7 @@ _THESIS_MINATAR = {  # After Young and Tian (2019).
 }
 _MINATAR_RMSPROP = {"centred": True, "square_decay": 0.95, "optimizer_epsilon": 0.01}
 
+_EPSILON_GREEDY = ("epsilon", "epsilon_start", "epsilon_steps", "persistence")
 _ARCHITECTURE = (
     "hidden",
     "convolutions",
@@ -102,7 +103,9 @@ def _unused(name: str, algorithm: Algorithm, s: ControlSettings, has_torso: bool
         (not s.convolutions, ("kernel_size", "stride"), "without convolutions"),
         (s.priority == "uniform", ("priority_exponent", "importance_exponent"), "by uniform replay"),
         (s.epsilon_steps == 0, ("epsilon_start",), "unless epsilon_steps is above 0"),
-        (algorithm.policy != "epsilon-greedy", ("epsilon", "epsilon_start", "epsilon_steps"), by_algorithm),
+        (algorithm.policy != "epsilon-greedy", _EPSILON_GREEDY, by_algorithm),
+        (algorithm.fixed.get("n_step") == 1, ("n_step_cut",), by_algorithm),
+        (s.value_scale == 0, ("scale_by",), "unless value_scale is above 0"),
         (has_torso, _ARCHITECTURE, "with a network of your own"),
         (True, tuple(algorithm.fixed), by_algorithm),
     ]  # fmt: skip

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from biconjugate.control.perception import Bounds, Records, write_record
-from biconjugate.environments.port import ACTION, REWARD, TERMINATED, Port
+from biconjugate.environments.port import ACTION, EXPLORATORY, REWARD, TERMINATED, Port
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.streams import below
 from biconjugate.networks.simd import zeros
 
 HEAD, FILLED, TRANSITIONS = range(3)  # Entries of `cursor`. HEAD holds the current observation.
-USABLE, TERMINAL, DRAWN = 1, 2, 4  # Bits of `flags`.
+USABLE, TERMINAL, DRAWN, NOT_GREEDY = 1, 2, 4, 8  # Bits of `flags`.
 
 
 class Replay(NamedTuple):
@@ -84,7 +84,7 @@ def _advance(replay: Replay) -> None:
 def start_episode(replay: Replay, port: Port, bounds: Bounds) -> None:
     if replay.cursor[FILLED] == 0:
         replay.cursor[FILLED] = 1
-    elif replay.flags[previous_slot(replay)] == USABLE:
+    elif replay.flags[previous_slot(replay)] & (USABLE | TERMINAL) == USABLE:
         _advance(replay)
     write_record(replay.records, replay.cursor[HEAD], port, bounds)
 
@@ -94,6 +94,7 @@ def add_transition(replay: Replay, port: Port, bounds: Bounds) -> None:
     head = replay.cursor[HEAD]
     replay.actions[head], replay.rewards[head] = port.choice[ACTION], port.feedback[REWARD]
     replay.flags[head] = USABLE | TERMINAL if port.feedback[TERMINATED] else USABLE
+    replay.flags[head] |= NOT_GREEDY if port.choice[EXPLORATORY] else 0
     replay.cursor[TRANSITIONS] += 1
     _advance(replay)
     write_record(replay.records, replay.cursor[HEAD], port, bounds)
@@ -111,7 +112,7 @@ def draw_uniformly(batch: Batch, replay: Replay, stream: np.ndarray) -> None:
         replay.flags[slot] |= mark
         batch.slots[sample] = slot
     for sample in range(size):
-        replay.flags[batch.slots[sample]] &= USABLE | TERMINAL
+        replay.flags[batch.slots[sample]] &= USABLE | TERMINAL | NOT_GREEDY
 
 
 @inline
@@ -121,20 +122,37 @@ def draw_latest(batch: Batch, replay: Replay) -> None:
 
 @inline
 def read_transitions(
-    batch: Batch, replay: Replay, discount: float, n_step: int, reward_factor: np.ndarray
+    batch: Batch, replay: Replay, discount: float, n_step: int, cut: int, reward_factor: np.ndarray
 ) -> None:
-    """Fill in the batch from its first slots. A sum of rewards stops where its episode does."""
+    """Fill in the batch from its first slots.
+
+    A sum of rewards stops where its episode does, and before a later step with the flag `cut`.
+    """
     size, factor = len(batch.actions), reward_factor[0]
     for sample in range(size):
         slot = np.int64(batch.slots[sample])
         batch.actions[sample] = replay.actions[batch.slots[sample]]
         rewards, reach = 0.0, 1.0
-        for _ in range(n_step):
+        for summed in range(n_step):
             flags = replay.flags[np.uint64(slot)]
-            if not flags & USABLE or reach == 0:
+            if not flags & USABLE or reach == 0 or (summed and flags & cut):
                 break
             rewards += reach * replay.rewards[np.uint64(slot)]
             reach = 0.0 if flags & TERMINAL else reach * discount
             slot = _following(replay, slot)
         batch.rewards[sample], batch.discounts[sample] = rewards * factor, reach
         batch.slots[size + sample] = slot
+
+
+@inline
+def review_actions(batch: Batch, replay: Replay, values: np.ndarray) -> None:
+    """Note whether each drawn action is greedy by today's [action, sample] `values`.
+
+    Sums of rewards thereby follow a recent policy, with no forward pass for the steps inside them.
+    """
+    for sample in range(len(batch.actions)):
+        taken, is_beaten = values[batch.actions[sample], sample], False
+        for action in range(len(values)):
+            is_beaten |= values[action, sample] > taken
+        slot = batch.slots[sample]
+        replay.flags[slot] = replay.flags[slot] & (USABLE | TERMINAL) | NOT_GREEDY * is_beaten

@@ -8,37 +8,56 @@ from biconjugate.control.player import IN_EPISODE, Player
 from biconjugate.environments.port import REWARD
 from biconjugate.foundation.compilation import inline
 
-_TRACE, _SQUARES, _COUNT = range(3)
+_TRACE, _TOTAL, _COUNT = range(3)
 
 
 class RewardScale:
-    """Makes the root mean square of the discounted sum of past rewards equal `value_scale`."""
+    """Makes the statistic that `scale_by` names equal `value_scale`."""
 
     def __init__(self, player: Player) -> None:
         settings = player.blueprint.settings
         self.factor = np.ones(1)  # The network's units per unit of reward.
+        # The same for the weights that greedy actions use. The model averages it with them.
+        self.greedy_factor = np.ones(1) if settings.averaging > 1 else self.factor
         self._sums = np.zeros(3)
         self._active = settings.value_scale > 0
         if self._active:
-            sources = (player.port.feedback, player.clock, settings.discount, settings.value_scale)
-            player.step.add(_track, self.factor, self._sums, *sources)
+            outputs = (self.factor, self.greedy_factor, self._sums)
+            sources = (player.port.feedback, player.clock, settings.discount)
+            by_returns = int(settings.scale_by == "returns")
+            player.step.add(_track, *outputs, *sources, settings.value_scale, by_returns)
 
     def state(self) -> dict[str, np.ndarray]:
-        return {"rewards.factor": self.factor, "rewards.sums": self._sums} if self._active else {}
+        if not self._active:
+            return {}
+        arrays = {"rewards.factor": self.factor, "rewards.sums": self._sums}
+        if self.greedy_factor is not self.factor:
+            arrays["average.factor"] = self.greedy_factor
+        return arrays
 
 
 @inline
 def _track(
     factor: np.ndarray,
+    greedy_factor: np.ndarray,
     sums: np.ndarray,
     feedback: np.ndarray,
     clock: np.ndarray,
     discount: float,
     size: float,
+    by_returns: int,
 ) -> None:
-    trace = discount * sums[_TRACE] + feedback[REWARD]
-    sums[_TRACE] = trace * clock[IN_EPISODE]
-    sums[_SQUARES] += trace * trace
-    sums[_COUNT] += 1
-    if sums[_SQUARES] > 0:
-        factor[0] = size * math.sqrt(sums[_COUNT] / sums[_SQUARES])
+    reward, had_units = feedback[REWARD], sums[_TOTAL] > 0
+    if by_returns:
+        trace = discount * sums[_TRACE] + reward
+        sums[_TRACE] = trace * clock[IN_EPISODE]
+        sums[_TOTAL] += trace * trace
+        sums[_COUNT] += 1
+    elif reward != 0:  # Leaving out zeros keeps the units still while a sparse task is learned.
+        sums[_TOTAL] += abs(reward)
+        sums[_COUNT] += 1
+    if sums[_TOTAL] > 0:
+        inverse = sums[_COUNT] / sums[_TOTAL]
+        factor[0] = size * (math.sqrt(inverse) if by_returns else inverse)
+        if not had_units:  # The 1 that stood in until now must not linger in the average.
+            greedy_factor[0] = factor[0]

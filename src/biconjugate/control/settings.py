@@ -31,6 +31,7 @@ class ControlSettings(Settings):
     target_refresh: int = _setting(1, "Updates per target copy; 1 is none", ge=1, le=_COUNT)
     double: bool = _setting(False, "The online network picks the action that the target values")
     n_step: int = _setting(1, "Rewards summed before bootstrapping", ge=1, le=10_000)
+    n_step_cut: bool = _setting(False, "The sum stops at an action that is no longer greedy")
     trace_decay: float = _setting(0.8, "λ of the eligibility traces", ge=0, le=1)
     policy_ratio: float = _setting(1.0, "SBEED's policy stepsize over α", gt=0)
     rule: str | None = _setting(None, "Your own rule: a function, or file.py:name")
@@ -66,11 +67,13 @@ class ControlSettings(Settings):
     epsilon: float = _setting(0.1, "Chance of a random action, after its schedule", ge=0, le=1)
     epsilon_start: float = _setting(1.0, "ε when learning starts", ge=0, le=1)
     epsilon_steps: int = _setting(0, "Steps over which ε falls linearly", ge=0, le=_COUNT)
+    persistence: int = _setting(1, "Most steps that a random action is held", ge=1, le=1_000_000)
     averaging: int = _setting(1, "Greedy actions use weights averaged over this many updates", ge=1)
     cutoff: int | None = _setting(None, "Steps after which an episode is cut off", ge=1, le=_COUNT)
 
     # Units
     standardise: bool = _setting(False, "Standardise real-valued observations as they arrive")
-    value_scale: float = _setting(0.0, "Rescale rewards to returns of this size; 0 is off", ge=0)
+    value_scale: float = _setting(0.0, "Rescale rewards to this size; 0 is off", ge=0, le=1e30)
+    scale_by: Literal["returns", "rewards"] = _setting("returns", "What value_scale is the size of")
 
     diagnostics: bool = _setting(False, "Record values, h and TD errors while learning")

@@ -12,7 +12,7 @@ from biconjugate.control.bootstrap import add_bootstrap, weigh
 from biconjugate.control.model import Model
 from biconjugate.control.perception import Records, forbid
 from biconjugate.control.policy import PolicyGradient
-from biconjugate.control.replay import Batch
+from biconjugate.control.replay import Batch, Replay, review_actions
 from biconjugate.control.traces import Traces
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Operation, Program
@@ -49,12 +49,12 @@ def add_update(
     model: Model,
     batch: Batch,
     inputs: np.ndarray,
-    records: Records,
+    replay: Replay,
     traces: Traces | None,
 ) -> Errors:
     """Append an update. The rows of `inputs` are the batch's first states, then its last."""
     network, primary, secondary = model.network, model.primary, model.secondary
-    size = len(batch.actions)
+    size, records = len(batch.actions), replay.records
     first, last = slice(0, size), slice(size, 2 * size)
     corrects = secondary is not None or blueprint.rule is not None
     sees_next = corrects or model.target is None or blueprint.settings.double
@@ -63,6 +63,10 @@ def add_update(
     current = network.part(forward, first)
     outputs = np.zeros_like(batch.actions) if model.has_policy else batch.actions
     values = network.head.chosen_outputs(program, primary.weights, current.features, outputs)
+    if blueprint.settings.n_step_cut and blueprint.settings.n_step > 1:
+        every = network.head.all_outputs(program, primary.weights, current.features)
+        program.add(forbid, every, records, batch.slots[first])
+        program.add(review_actions, batch, replay, every)
     following = network.part(forward, last) if sees_next else None
     next_values, next_terms = _add_next_values(
         program, blueprint, model, inputs[last], following, records, batch.slots[last]
