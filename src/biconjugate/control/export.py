@@ -53,7 +53,7 @@ def _scaled(graph: Graph, inputs: str, perception: Perception) -> str:
     numbers, plain = encoding.numbers, encoding.numbers + encoding.cells
     shift, scale, limit = (np.full(encoding.inputs, fill, np.float32) for fill in (0, 1, np.inf))
     shift[:numbers], scale[:numbers] = perception.number_scaling[:, :numbers]
-    shift[numbers:plain], scale[numbers:plain] = perception.cell_scaling
+    shift[numbers:plain], scale[numbers:plain] = perception.cell_scaling[:, : plain - numbers]
     inputs = graph.add("Mul", graph.add("Sub", inputs, shift), scale)
     if not perception.standardises:
         return inputs

@@ -12,7 +12,17 @@ from biconjugate.environments.observations import Encoding
 from biconjugate.environments.port import HAS_MASK, Port
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
-from biconjugate.networks.simd import LANES, load, padded, store, where_less, zero_block, zeros
+from biconjugate.networks.simd import (
+    LANES,
+    keep_rolled,
+    load,
+    padded,
+    staggered,
+    store,
+    where_less,
+    zero_block,
+    zeros,
+)
 
 # A feature that has hardly varied yet would otherwise enter the network as an enormous number.
 STANDARD_LIMIT = 10.0
@@ -33,11 +43,13 @@ class Records(NamedTuple):
 
     @classmethod
     def allocate(cls, encoding: Encoding, actions: int, rows: int) -> "Records":
-        # Rows are read a whole vector at a time, which runs past the end of the last.
-        numbers = np.zeros(rows * encoding.numbers + LANES, np.float32)[: rows * encoding.numbers]
+        def with_slack(width: int, kind: type) -> np.ndarray:
+            # Rows are read a whole vector at a time, which runs past the end of the last.
+            return np.zeros(rows * width + LANES, kind)[: rows * width].reshape(rows, width)
+
         return cls(
-            numbers.reshape(rows, encoding.numbers),
-            np.zeros((rows, encoding.cells), np.uint8),
+            with_slack(encoding.numbers, np.float32),
+            with_slack(encoding.cells, np.uint8),
             np.zeros((rows, encoding.categories), np.uint32),
             np.zeros((rows, actions), np.uint8),
             np.zeros(1, np.uint8),
@@ -61,7 +73,8 @@ class Perception:
         self.number_scaling = zeros(2, padded(numbers))
         self.number_scaling[1, :numbers] = 1
         low, high = encoding.low[numbers:plain], encoding.high[numbers:plain]
-        self.cell_scaling = np.array([low, 1 / np.maximum(high - low, 1)], np.float32)
+        self.cell_scaling = zeros(2, padded(encoding.cells))
+        self.cell_scaling[:, : encoding.cells] = low, 1 / np.maximum(high - low, 1)
         self._moments = np.zeros((3, numbers))  # Count, mean and summed squared deviation.
 
     def state(self) -> dict[str, np.ndarray]:
@@ -77,18 +90,21 @@ class Perception:
 
     def add_inputs(self, program: Program, records: Records, rows: np.ndarray) -> np.ndarray:
         """Return the network's input for some rows of `records`."""
-        encoding, inputs = self.encoding, zeros(len(rows), padded(self.encoding.inputs))
+        encoding, unlimited = self.encoding, np.float32(math.inf)
+        # Each kind writes whole vectors, over the start of the next kind and past the last.
+        overrun = LANES if encoding.numbers and encoding.cells else 0
+        inputs = staggered(len(rows), encoding.inputs + overrun)[:, : padded(encoding.inputs)]
         if encoding.numbers:
-            limit = np.float32(STANDARD_LIMIT if self.standardises else math.inf)
-            program.add(_read_numbers, inputs, records.numbers, rows, self.number_scaling, limit)
+            limit = np.float32(STANDARD_LIMIT) if self.standardises else unlimited
+            program.add(_read_scaled, inputs, records.numbers, rows, self.number_scaling, limit)
+        if encoding.cells:
+            after_numbers = inputs[:, encoding.numbers :]
+            program.add(
+                _read_scaled, after_numbers, records.cells, rows, self.cell_scaling, unlimited
+            )
         if encoding.categories:
             start = encoding.numbers + encoding.cells
             program.add(_read_categories, inputs, records.categories, rows, start)
-        if encoding.cells:
-            shift, scale = self.cell_scaling
-            program.add(
-                _read_cells, inputs[:, encoding.numbers :], records.cells, rows, shift, scale
-            )
         return inputs
 
 
@@ -145,31 +161,19 @@ def _track(moments: np.ndarray, scaling: np.ndarray, observation: np.ndarray) ->
 
 
 @inline
-def _read_numbers(
-    inputs: np.ndarray,
-    numbers: np.ndarray,
-    rows: np.ndarray,
-    scaling: np.ndarray,
-    limit: np.float32,
-) -> None:
-    for column in range(0, scaling.shape[1], LANES):
-        shift, scale = load(scaling, 0, column, 1, 1), load(scaling, 1, column, 1, 1)
-        for sample in range(len(rows)):
-            # Lanes past the row's end hold its neighbours, and have a scale of zero.
-            block = (load(numbers, rows[sample], column, 1, 1) - shift) * scale
-            block = where_less(block, -limit, -limit, where_less(limit, block, limit, block))
-            store(inputs, sample, column, block)
-
-
-@inline
-def _read_cells(
-    inputs: np.ndarray, cells: np.ndarray, rows: np.ndarray, shift: np.ndarray, scale: np.ndarray
+def _read_scaled(
+    inputs: np.ndarray, stored: np.ndarray, rows: np.ndarray, scaling: np.ndarray, limit: np.float32
 ) -> None:
     for sample in range(len(rows)):
-        for index in range(len(shift)):
-            inputs[sample, index] = (np.float32(cells[rows[sample], index]) - shift[index]) * scale[
-                index
-            ]
+        row, column = rows[sample], 0
+        while column == 0 or column < scaling.shape[1]:
+            keep_rolled()
+            shift, scale = load(scaling, 0, column, 1, 1), load(scaling, 1, column, 1, 1)
+            # Lanes past the row's end hold its neighbours, and have a scale of zero.
+            block = (load(stored, row, column, 1, 1) - shift) * scale
+            block = where_less(block, -limit, -limit, where_less(limit, block, limit, block))
+            store(inputs, sample, column, block)
+            column += LANES
 
 
 @inline

@@ -21,6 +21,7 @@ from biconjugate.networks.products import (
     clear,
     copy_finished,
     repeated,
+    row_products,
     specialised,
     strips,
     transpose,
@@ -36,6 +37,8 @@ from biconjugate.networks.simd import (
     store,
     zeros,
 )
+
+_FEW_SAMPLES = 4  # Up to here, transposing a matrix costs more than the product with it.
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,10 @@ class Dense:
         add: bool,
         finish: Finish,
     ) -> None:
+        if len(out) <= _FEW_SAMPLES and not add:
+            program.add(row_products, out, matrix, gradient.lines, zeros(len(out)))
+            program.add(copy_finished, out, out, finish)
+            return
         flipped = staggered(*matrix.shape[::-1])
         program.add(transpose, flipped, matrix)
         add_product(

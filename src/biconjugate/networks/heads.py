@@ -12,7 +12,16 @@ import numpy as np
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Operation, Program
 from biconjugate.networks.parameters import Initialisation, Layout, add_initialisation
-from biconjugate.networks.products import Finish, add_product, clear, finisher, specialised, strips
+from biconjugate.networks.products import (
+    Finish,
+    add_product,
+    clear,
+    dot,
+    finisher,
+    row_products,
+    specialised,
+    strips,
+)
 from biconjugate.networks.simd import (
     LANES,
     indices,
@@ -26,7 +35,6 @@ from biconjugate.networks.simd import (
     zero_block,
     zeros,
 )
-
 
 # Up to here a dense product wins, because sums in memory wait on each other's stores.
 _FEW_OUTPUTS = 4
@@ -71,7 +79,7 @@ class Head:
         self, program: Program, weights: np.ndarray, features: np.ndarray
     ) -> np.ndarray:
         out = by_sample(self.outputs, len(features))
-        program.add(_all_outputs, out, features, self.matrix.of(weights), self.bias.of(weights)[0])
+        program.add(row_products, out, features, self.matrix.of(weights), self.bias.of(weights)[0])
         return out
 
     def chosen_outputs(
@@ -121,8 +129,7 @@ class Head:
                 )
             return
         if update:
-            stop = self.bias.offset + self.bias.padded_shape[1]
-            program.add(clear, update[0][:, self.matrix.offset : stop])
+            program.add(clear, update[0][:, self.matrix.offset : self.bias.stop])
         for (group, samples), (vectors, columns) in product(
             groups, strips(self.matrix.padded_shape[1])
         ):
@@ -158,34 +165,6 @@ def _row_sums(out: np.ndarray, table: np.ndarray) -> None:
 
 
 @inline
-def _dot(features: np.ndarray, sample: int, matrix: np.ndarray, output: int) -> np.float32:
-    partial = zero_block(1, 1)
-    for k in range(0, features.shape[1], LANES):
-        line = load(matrix, output, k, 1, 1)
-        partial = multiply_add(load(features, sample, k, 1, 1), line, partial)
-    return total(partial)
-
-
-@inline
-def _all_outputs(
-    out: np.ndarray, features: np.ndarray, matrix: np.ndarray, bias: np.ndarray
-) -> None:
-    outputs, samples = out.shape
-    whole = samples - samples % LANES
-    for sample in range(0, whole, LANES):
-        for output in range(outputs):
-            partial = zero_block(LANES, 1)
-            for k in range(0, features.shape[1], LANES):
-                keep_rolled()
-                line = load(matrix, output, k, 1, 1)
-                partial = multiply_add(load(features, sample, k, LANES, 1), line, partial)
-            store(out, output, sample, row_totals(partial) + bias[output])
-    for sample in range(whole, samples):
-        for output in range(outputs):
-            out[output, sample] = _dot(features, sample, matrix, output) + bias[output]
-
-
-@inline
 def _chosen_outputs(
     out: np.ndarray,
     features: np.ndarray,
@@ -207,7 +186,7 @@ def _chosen_outputs(
             partial = multiply_add(load(features, sample, k, LANES, 1), lines, partial)
         store(out, 0, sample, row_totals(partial) + load(out, 0, sample, 1, 1))
     for sample in range(whole, samples):
-        out[0, sample] += _dot(features, sample, matrix, chosen[sample])
+        out[0, sample] += dot(features, sample, matrix, chosen[sample])
 
 
 @specialised

@@ -23,7 +23,7 @@ from biconjugate.networks.products import (
     column_totals,
     copy_finished,
 )
-from biconjugate.networks.simd import padded, zeros
+from biconjugate.networks.simd import staggered, zeros
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,9 @@ class Layer:
 
     def forward(self, program: Program, weights: np.ndarray, x: np.ndarray) -> Activity:
         inputs = self.connection.prepare(program, x)
-        outputs, rectify = zeros(len(x), padded(self.width)), Finish(RECTIFY, self.slope)
+        # The positions of a convolution must lie evenly, from one sample to the next too.
+        allocate = staggered if self.connection.positions == 1 else zeros
+        outputs, rectify = allocate(len(x), self.width), Finish(RECTIFY, self.slope)
         matrix, bias = self.matrix.of(weights), self.bias.of(weights)
         if not self.layer_norm:
             self.connection.apply(program, outputs, inputs, matrix, bias, rectify)
@@ -112,7 +114,7 @@ class Layer:
     ) -> None:
         """Turn the gradient at the weighted sums into that at the inputs."""
         lines = self.connection.by_position(gradient)
-        live = add_liveness(program, lines) if self.can_die else None
+        live = add_liveness(program, lines) if self.can_die and len(lines) > 1 else None
         source = Inputs(lines[:, : self.units], live)
         self.connection.input_gradient(program, out, source, self.matrix.of(weights), add, finish)
 

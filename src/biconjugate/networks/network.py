@@ -13,7 +13,7 @@ from biconjugate.networks.heads import Head, Terms
 from biconjugate.networks.layers import Activity, Layer, Tangent
 from biconjugate.networks.parameters import Initialisation, Layout
 from biconjugate.networks.products import UNCHANGED, Finish
-from biconjugate.networks.simd import zeros
+from biconjugate.networks.simd import like
 
 LEAKY_SLOPE = 0.01
 
@@ -127,7 +127,7 @@ class Network:
 
         Returns each layer's gradient at its normalised values and at its weighted sums.
         """
-        gradient = zeros(*forward.features.shape)
+        gradient = like(forward.features)
         down = (weights, gradient, self._gate(forward, -1)) if self.layers else None
         self.head.backward(program, terms, (update, forward.features), down)
         gradients = []
@@ -136,7 +136,7 @@ class Network:
             at_sums = layer.backward(program, update, forward.activities[index], gradient)
             gradients.append((gradient, at_sums))
             if index > 0:
-                gradient = zeros(*forward.activities[index - 1].outputs.shape)
+                gradient = like(forward.activities[index - 1].outputs)
                 layer.pass_down(program, weights, gradient, at_sums, self._gate(forward, index - 1))
         return gradients[::-1]
 
@@ -167,7 +167,7 @@ class Network:
         """
         if not self.layers:
             return
-        gradient = zeros(*forward.features.shape)
+        gradient = like(forward.features)
         down = (direction, gradient, self._gate(forward, -1))
         self.head.backward(program, [terms], (out, tangents[-1].outputs), down, with_bias=False)
         for index in reversed(range(len(self.layers))):
@@ -176,7 +176,7 @@ class Network:
                 program, out, activity, tangents[index], gradient, gradients[index]
             )
             if index > 0:
-                gradient = zeros(*forward.activities[index - 1].outputs.shape)
+                gradient = like(forward.activities[index - 1].outputs)
                 layer.pass_down(program, direction, gradient, gradients[index][1], UNCHANGED)
                 gate = self._gate(forward, index - 1)
                 layer.pass_down(program, weights, gradient, at_sums, gate, add=True)

@@ -9,7 +9,7 @@ import numpy as np
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
 from biconjugate.foundation.streams import below, normal, uniform
-from biconjugate.networks.simd import padded, zeros
+from biconjugate.networks.simd import padded, row_stride, zeros
 
 Initialisation = Literal["xavier", "sparse"]
 
@@ -23,10 +23,14 @@ class Slot:
     offset: int
     shape: tuple[int, int]
     padded_shape: tuple[int, int]
+    stride: int
+
+    @property
+    def stop(self) -> int:
+        return self.offset + self.padded_shape[0] * self.stride
 
     def of(self, flat: np.ndarray) -> np.ndarray:
-        rows, columns = self.padded_shape
-        return flat[0, self.offset : self.offset + rows * columns].reshape(rows, columns)
+        return flat[0, self.offset : self.stop].reshape(-1, self.stride)[:, : self.padded_shape[1]]
 
     def unpadded(self, flat: np.ndarray) -> np.ndarray:
         return self.of(flat)[: self.shape[0], : self.shape[1]]
@@ -41,8 +45,10 @@ class Layout:
 
     def add(self, name: str, rows: int, columns: int, *, pad_rows: bool = False) -> Slot:
         padded_shape = (padded(rows) if pad_rows else rows, padded(columns))
-        slot = self.slots[name] = Slot(self.size, (rows, columns), padded_shape)
-        self.size += math.prod(padded_shape)
+        # Only tall, wide matrices gain more from staggered rows than the optimizer loses on the gaps.
+        stride = row_stride(columns) if min(rows, columns) > 128 else padded(columns)
+        slot = self.slots[name] = Slot(self.size, (rows, columns), padded_shape, stride)
+        self.size = slot.stop
         return slot
 
     def allocate(self) -> np.ndarray:

@@ -20,7 +20,9 @@ from biconjugate.networks.simd import (
     load,
     load_repeated,
     multiply_add,
+    row_totals,
     store,
+    total,
     transposed,
     where_less,
     zero_block,
@@ -65,12 +67,12 @@ def specialised(factory: Callable[..., Operation]) -> Callable[..., Operation]:
 
 def strips(width: int, widest: int = 4) -> Iterator[tuple[int, slice]]:
     """Cut `width` columns into runs of equal blocks; yield each block's vectors and the run."""
-    start = 0
-    for vectors in (4, 2, 1):
-        stop = start + (width - start) // (vectors * LANES) * vectors * LANES
-        if vectors <= widest and stop > start:
-            yield vectors, slice(start, stop)
-            start = stop
+    left_over = width // LANES % widest
+    split = width - left_over * LANES
+    if split:
+        yield widest, slice(0, split)
+    if left_over:
+        yield left_over, slice(split, width)
 
 
 @specialised
@@ -194,6 +196,35 @@ def add_product(
                     finish.part(part, columns),
                     live,
                 )
+
+
+@inline
+def dot(features: np.ndarray, sample: int, matrix: np.ndarray, output: int) -> np.float32:
+    partial = zero_block(1, 1)
+    for k in range(0, features.shape[1], LANES):
+        line = load(matrix, output, k, 1, 1)
+        partial = multiply_add(load(features, sample, k, 1, 1), line, partial)
+    return total(partial)
+
+
+@inline
+def row_products(
+    out: np.ndarray, features: np.ndarray, matrix: np.ndarray, bias: np.ndarray
+) -> None:
+    """out = matrix @ features.T + bias[:, None], for a `matrix` of few rows. Nothing is transposed."""
+    outputs, samples = out.shape
+    whole = samples - samples % LANES
+    for sample in range(0, whole, LANES):
+        for output in range(outputs):
+            partial = zero_block(LANES, 1)
+            for k in range(0, features.shape[1], LANES):
+                keep_rolled()
+                line = load(matrix, output, k, 1, 1)
+                partial = multiply_add(load(features, sample, k, LANES, 1), line, partial)
+            store(out, output, sample, row_totals(partial) + bias[output])
+    for sample in range(whole, samples):
+        for output in range(outputs):
+            out[output, sample] = dot(features, sample, matrix, output) + bias[output]
 
 
 @inline

@@ -60,9 +60,19 @@ def zeros(*shape: int) -> np.ndarray:
     return raw[start : start + size].reshape(shape)
 
 
+def row_stride(width: int) -> int:
+    """Return a distance between rows at which a column does not crowd into few sets of the cache."""
+    return padded(width) + 16 * (padded(width) % 128 == 0)
+
+
 def staggered(rows: int, width: int) -> np.ndarray:
-    """Return a matrix of zeros whose columns do not crowd into a few sets of the cache."""
-    return zeros(rows, width + 16 * (width % 128 == 0))[:, :width]
+    """Return zeros of whole vectors, with rows `row_stride` apart."""
+    return zeros(rows, row_stride(width))[:, : padded(width)]
+
+
+def like(matrix: np.ndarray) -> np.ndarray:
+    """Return zeros with the shape and the strides of `matrix`."""
+    return zeros(len(matrix), matrix.strides[0] // 4)[:, : matrix.shape[1]]
 
 
 class Block(types.Type):
@@ -112,7 +122,12 @@ def _rows(context: Any, builder: Any, signature: Any, values: Any, count: int, d
         )
 
     origin = builder.bitcast(matrix.data, ir.IntType(8).as_pointer())
-    origin = moved(origin, values[2], column_kind, row_stride.type(4) if dense else column_stride)
+    origin = moved(
+        origin,
+        values[2],
+        column_kind,
+        row_stride.type(matrix_kind.dtype.bitwidth // 8) if dense else column_stride,
+    )
     if isinstance(row_kind, types.UniTuple):
         named = cgutils.unpack_tuple(builder, values[1])
         starts = [moved(origin, row, row_kind.dtype, row_stride) for row in named]
@@ -125,18 +140,22 @@ def _rows(context: Any, builder: Any, signature: Any, values: Any, count: int, d
 
 def _pointers(context: Any, builder: Any, signature: Any, values: Any, kind: Block) -> Grid:
     starts = _rows(context, builder, signature, values, kind.rows, dense=True)
-    starts = [builder.bitcast(start, _VECTOR.as_pointer()) for start in starts]
+    vector = ir.VectorType(starts[0].type.pointee, LANES).as_pointer()
+    starts = [builder.bitcast(start, vector) for start in starts]
     return [[builder.gep(start, [_INDEX(v)]) for v in range(kind.vectors)] for start in starts]
 
 
 @intrinsic(prefer_literal=True)
 def load(context: Any, matrix: Any, row: Any, column: Any, rows: Any, vectors: Any) -> Any:
-    """Read the block whose corner is `matrix[row, column]`. Rows must be contiguous."""
+    """Read the block whose corner is `matrix[row, column]`, from floats or bytes."""
     kind = Block(rows.literal_value, vectors.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointers = _pointers(context, builder, signature, values, kind)
-        return _block(builder, [[builder.load(p, align=4) for p in line] for line in pointers])
+        grid = [[builder.load(pointer, align=1) for pointer in line] for line in pointers]
+        if matrix.dtype == types.uint8:
+            grid = [[builder.uitofp(vector, _VECTOR) for vector in line] for line in grid]
+        return _block(builder, grid)
 
     return kind(matrix, row, column, rows, vectors), generate
 
