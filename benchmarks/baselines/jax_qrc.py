@@ -123,7 +123,24 @@ def qrc_gradient(layers, observations, action, reward, discount):
     return gradient
 
 
-def train(task, batch_size, steps, layers, seed):
+def autodiff_gradient(layers, observations, action, reward, discount):
+    """The same gradient as most people would get it, from a surrogate loss."""
+    size, actions = len(action), len(layers[-1][1]) // 2
+    taken = action == jnp.arange(actions)[:, None]
+
+    def loss(layers):
+        inputs, heads = forward(layers, observations)
+        weights, biases = (part[actions:] for part in layers[-1])
+        h = ((weights @ lax.stop_gradient(inputs[-1][:, :size]) + biases[:, None]) * taken).sum(0)
+        q, next_value = (heads[:actions, :size] * taken).sum(0), heads[:actions, size:].max(0)
+        delta = lax.stop_gradient(reward + discount * next_value - q)
+        errors = discount * lax.stop_gradient(h) * next_value - delta * q + (delta - h) ** 2 / 2
+        return errors.mean() + BETA / 2 * ((weights**2).sum() + (biases**2).sum())
+
+    return jax.grad(loss)(layers)
+
+
+def train(task, batch_size, steps, find_gradient, layers, seed):
     """Run one seed. Return the trained parameters and, per step, any ended episode's length."""
     parameters, unflatten = ravel_pytree(layers)
     width = len(task.start_low)
@@ -143,7 +160,7 @@ def train(task, batch_size, steps, layers, seed):
         chosen = (random[:batch_size] * jnp.minimum(t + 1, BUFFER_SIZE)).astype(int)
         batch = replay.at[chosen].get(mode="promise_in_bounds").T
         observations = jnp.concatenate([batch[:width], batch[width : 2 * width]], axis=1)
-        gradient = ravel_pytree(qrc_gradient(layers, observations, *batch[-3:]))[0]
+        gradient = ravel_pytree(find_gradient(layers, observations, *batch[-3:]))[0]
         gradient *= t >= batch_size
 
         updates = jnp.maximum(t + 1 - batch_size, 1)
@@ -173,7 +190,8 @@ def measure(options, seeds):
     shape = (len(task.start_low), options.hidden, task.actions)
     layers = jax.jit(jax.vmap(lambda key: initial_layers(key, *shape)))(keys)
     arguments = (layers, jnp.arange(seeds, dtype=jnp.uint32))
-    run = jax.jit(jax.vmap(partial(train, task, options.batch_size, steps)))
+    find_gradient = autodiff_gradient if options.autodiff else qrc_gradient
+    run = jax.jit(jax.vmap(partial(train, task, options.batch_size, steps, find_gradient)))
     compiled = run.lower(*arguments).compile()
     seconds = []
     for _ in range(options.repeats):
@@ -194,6 +212,7 @@ def main():
     parser.add_argument("--steps", type=int, default=64_000, help="in each repeat, over all seeds")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 8, 16, 32, 64], help="to try")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--autodiff", action="store_true", help="not the hand-written gradient")
     options = parser.parse_args()
 
     os.environ["XLA_FLAGS"] = XLA_FLAGS  # Read when JAX first computes.

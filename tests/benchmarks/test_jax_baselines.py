@@ -47,6 +47,7 @@ def test_dense_gradient_equals_automatic_differentiation():
         return loss_from_features(features, layers[-1][0].T, layers[-1][1])
 
     assert_gradient(load("jax_qrc.py").qrc_gradient, loss, layers, observations.T)
+    assert_gradient(load("jax_qrc.py").autodiff_gradient, loss, layers, observations.T)
 
 
 def test_minatar_gradient_equals_that_of_a_real_convolution():
