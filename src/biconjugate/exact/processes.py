@@ -51,6 +51,19 @@ class _Finite:
     actions: int
     start: np.ndarray
     observations: np.ndarray | None
+    _DIMENSIONS: int  # Of `transitions`.
+
+    def __init__(
+        self,
+        transitions: ArrayLike,
+        rewards: ArrayLike,
+        discount: ArrayLike,
+        *,
+        start: ArrayLike | None = None,
+        observations: ArrayLike | None = None,
+    ) -> None:
+        table = _tabulate(transitions, rewards, discount, self._DIMENSIONS)
+        self._define(table, start, observations)
 
     def _define(self, table: Table, start: Any, observations: Any) -> None:
         self.table = table
@@ -83,16 +96,7 @@ class RewardProcess(_Finite):
     distribution, uniform by default. States with the same number in `observations` look alike.
     """
 
-    def __init__(
-        self,
-        transitions: ArrayLike,
-        rewards: ArrayLike,
-        discount: ArrayLike,
-        *,
-        start: ArrayLike | None = None,
-        observations: ArrayLike | None = None,
-    ) -> None:
-        self._define(_tabulate(transitions, rewards, discount, 2), start, observations)
+    _DIMENSIONS = 2
 
     def _define(self, table: Table, start: Any, observations: Any) -> None:
         super()._define(table, start, observations)
@@ -127,16 +131,7 @@ class RewardProcess(_Finite):
 class MDP(_Finite):
     """A `RewardProcess` with actions: `transitions[s, a, t]`, and `rewards[s, a]` or by move."""
 
-    def __init__(
-        self,
-        transitions: ArrayLike,
-        rewards: ArrayLike,
-        discount: ArrayLike,
-        *,
-        start: ArrayLike | None = None,
-        observations: ArrayLike | None = None,
-    ) -> None:
-        self._define(_tabulate(transitions, rewards, discount, 3), start, observations)
+    _DIMENSIONS = 3
 
     @classmethod
     def from_gymnasium(cls, environment: Any, discount: float) -> Self:
