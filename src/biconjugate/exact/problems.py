@@ -167,6 +167,6 @@ def load(name: str, **options: Any) -> Problem:
     if name not in PROBLEMS:
         raise unknown_name("prediction problem", name, PROBLEMS)
     problem = PROBLEMS[name](**options)
-    shown = ", ".join(f"{key}={value}" for key, value in options.items() if np.isscalar(value))
+    shown = ", ".join(f"{key}={value!s}" for key, value in options.items() if np.isscalar(value))
     problem.name = f"{name}({shown})" if shown else name
     return problem
