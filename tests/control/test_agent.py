@@ -32,6 +32,24 @@ def test_evaluating_spares_an_object_that_a_factory_returns_again(tmp_path):
     assert_same_bits(stored(shared.learn(95), tmp_path), stored(whole, tmp_path))
 
 
+def test_evaluation_in_another_environment():
+    def paying(reward):
+        return Scripted(lambda t, _: (0, reward, t == 3, False))
+
+    env = paying(1)
+    env.connection = threading.Lock()
+    agent = bc.Agent("qrc", env, **SMALL).learn(4)
+    with pytest.raises(bc.InputError, match="cannot be copied"):
+        agent.evaluate()
+    assert agent.evaluate(1, env=paying(2))[0] == agent.evaluate(1, env=lambda: paying(2))[0] == 6
+    with pytest.raises(bc.InputError, match="other observations or actions"):
+        agent.evaluate(env="cartpole")
+    generator = env.np_random.bit_generator.state
+    assert agent.evaluate(1, env=env)[0] == 3  # This ends the training episode.
+    assert env.np_random.bit_generator.state == generator
+    assert agent.learn(3).episode_ends.tolist() == [3, 7]
+
+
 def test_evaluation_is_greedy_seeded_and_bounded(caplog):
     agent = bc.Agent("qrc", "CartPole-v1", **SMALL).learn(2000)
     returns = agent.evaluate(10, seed=1)

@@ -91,6 +91,17 @@ def test_loading_never_runs_code(path, monkeypatch):
     assert bc.Agent.load(path, "mine.py:make", rule="mine.py:rule").steps == 20
 
 
+@pytest.mark.parametrize(
+    "names", [("mountain-car", "MountainCar-v0"), ("MountainCar-v0", "mountain-car")]
+)
+def test_an_agent_moves_between_a_port_and_its_original(names, path):
+    agent = bc.Agent("qrc", names[0], epsilon=1.0, **SMALL).learn(50)
+    agent.save(path)
+    moved = bc.Agent.load(path, names[1])
+    assert np.array_equal(moved.q_values([0, 0]), agent.q_values([0, 0]))
+    assert moved.learn(1000).episode_ends[0] == {"mountain-car": 1050}.get(names[1], 250)
+
+
 def test_another_environment_is_refused(path):
     spaces = gymnasium.spaces
     bc.Agent("qrc", Noise(spaces.MultiDiscrete([2, 3])), **SMALL).save(path)

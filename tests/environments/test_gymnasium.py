@@ -156,6 +156,7 @@ def test_bad_feedback_is_named_and_nothing_of_it_is_learned(observation, reward,
         ("multi-binary", [0, 0, 2, 0, 0, 0], r"observation\[2\] is 2"),
         ("bytes", np.full((4, 3), 300), r"observation\[0, 0\] is 300"),
         ("nested", {"kind": 1}, r"observation\['pair'\]\[1\] does not fit"),
+        ("nested", {"kind": 1, "pair": ([0] * 3, [0, 0], 0), "place": [0] * 3}, "has 3 parts"),
         ("box", np.zeros((2, 4)), r"shape \(2, 4\)"),
     ],
 )

@@ -62,6 +62,10 @@ def test_other_algorithms_on_observations_far_beyond_those_seen(algorithm, tmp_p
     assert_agreement(agent, spaces.Box(-5, 5, (4,)), tmp_path)
 
 
+def test_whatever_the_defaults_are(tmp_path):
+    assert_agreement(bc.Agent("qrc", "acrobot").learn(3000), spaces.Box(-1, 1, (6,)), tmp_path)
+
+
 def test_an_agent_that_met_masks_takes_one(tmp_path):
     agent = bc.Agent("qrc", Noise(SPACES["box"], masks=True), **SCALED).learn(300)
     mask = np.eye(3, dtype=np.int8)[np.arange(30) % 3]

@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import repeat
 from typing import Any, NoReturn
 
@@ -17,7 +18,7 @@ from biconjugate.control.loops import Messenger
 from biconjugate.control.player import IN_EPISODE, LOG_SIZE, LOGGED
 from biconjugate.control.run import Run
 from biconjugate.control.watching import progress_bar, tensorboard_log
-from biconjugate.environments.registry import duplicate
+from biconjugate.environments.registry import duplicate, find_environment
 from biconjugate.environments.task import Task
 from biconjugate.foundation.errors import InputError
 from biconjugate.foundation.files import PathLike
@@ -56,8 +57,7 @@ class Agent:
         blueprint = Blueprint.plan(algorithm, env, settings, torso)
         self._source = env
         self._run = Run(blueprint)
-        is_object = not (isinstance(env, str) or callable(env))
-        self._run.start(seed, env if is_object else blueprint.environment.make())
+        self._run.start(seed, env if _is_object(env) else blueprint.environment.make())
         self._caller_owns_episode = False
 
     def __repr__(self) -> str:
@@ -140,8 +140,9 @@ class Agent:
         seed: int | None = None,
         max_steps: int | None = None,
         gif: PathLike | None = None,
+        env: Any = None,
     ) -> np.ndarray:
-        """Return each greedy episode's return, from a second copy of the environment.
+        """Return each greedy episode's return, from `env` or a second copy of the agent's own.
 
         The same `seed` (by default the agent's) gives the same starts. Training is not affected.
         The first episode is recorded to the file `gif`.
@@ -149,13 +150,26 @@ class Agent:
         episodes = whole_number("episodes", episodes, 1, _MOST_EPISODES)
         seed = self.seed if seed is None else whole_number("seed", seed)
         max_steps = None if max_steps is None else whole_number("max_steps", max_steps, low=1)
-        env = self._run.blueprint.environment.make()
-        if isinstance(env, Task):
-            return self._evaluator.returns(env, episodes, seed, max_steps, gif)
-        if env.unwrapped is self._run.env.unwrapped:  # As from `lambda: env`.
-            env = duplicate(env)
-        with closing(env):
-            return self._evaluator.returns(env, episodes, seed, max_steps, gif)
+        play = partial(self._evaluator.returns, episodes, seed, max_steps, gif)
+        blueprint = self._run.blueprint
+        if env is not None:
+            blueprint = replace(blueprint, environment=find_environment(env))
+            if blueprint.spaces != self._run.blueprint.spaces:
+                name = blueprint.environment.name
+                raise InputError(f"{name} has other observations or actions than this agent.")
+        if self._trains_in(env):  # The caller has chosen to give up the episode in progress.
+            self._run.learner.clock[IN_EPISODE], generator = 0, env.np_random
+            try:
+                return play(blueprint.environment, env)
+            finally:  # Otherwise training would repeat its starts after every evaluation.
+                env.np_random = generator
+        if _is_object(env):
+            return play(blueprint.environment, env)
+        made = blueprint.environment.make()
+        if isinstance(made, Task):
+            return play(blueprint.environment, made)
+        with closing(duplicate(made) if self._trains_in(made) else made) as own:  # `lambda: env`
+            return play(blueprint.environment, own)
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """Return the greedy action, among those that `action_mask` allows.
@@ -260,6 +274,9 @@ class Agent:
         layer: Any = model.actor.layers[0]
         return layer.module_with(model.greedy_weights)
 
+    def _trains_in(self, env: Any) -> bool:
+        return hasattr(env, "unwrapped") and env.unwrapped is getattr(self._run.env, "unwrapped", 0)
+
     @cached_property
     def _asking(self) -> tuple[GreedyPlayer, Messenger]:
         player = GreedyPlayer(self._run.learner)
@@ -272,6 +289,10 @@ class Agent:
     @cached_property
     def _evaluator(self) -> Evaluator:
         return Evaluator(self._run.learner)
+
+
+def _is_object(env: Any) -> bool:
+    return not (env is None or isinstance(env, str) or callable(env))
 
 
 def _listed(callback: Any) -> list[Callback]:

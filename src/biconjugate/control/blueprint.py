@@ -60,6 +60,11 @@ class Blueprint:
     def encoding(self) -> Encoding:
         return Encoding(self.environment.leaves, self.settings.channel_axis == "first")
 
+    @property
+    def spaces(self) -> list[Any]:
+        """JSON that is equal wherever one trained network can serve two environments."""
+        return [self.encoding.describe(), self.environment.actions, self.environment.first_action]
+
     @cached_property
     def architecture(self) -> Architecture:
         settings, encoding, torso = self.settings, self.encoding, self.torso

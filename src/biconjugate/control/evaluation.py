@@ -10,6 +10,7 @@ from biconjugate.control.learner import Learner
 from biconjugate.control.loops import make_loop
 from biconjugate.control.player import EPISODE_STEPS, IN_EPISODE, LOG_SIZE
 from biconjugate.control.recording import Recording
+from biconjugate.environments.registry import Environment
 from biconjugate.foundation import streams
 from biconjugate.foundation.files import PathLike
 
@@ -23,10 +24,16 @@ class Evaluator:
         self._player = GreedyPlayer(learner, self._blueprint.settings.cutoff)
 
     def returns(
-        self, env: Any, episodes: int, seed: int, max_steps: int | None, gif: PathLike | None
+        self,
+        episodes: int,
+        seed: int,
+        max_steps: int | None,
+        gif: PathLike | None,
+        environment: Environment,
+        env: Any,
     ) -> np.ndarray:
         player, clock = self._player, self._player.clock
-        recording = None if gif is None else Recording(env, self._blueprint.environment.name)
+        recording = None if gif is None else Recording(env, environment.name)
         stream = streams.new_stream()
         with np.errstate(over="ignore"):
             streams.seed_stream(stream, seed, streams.EVALUATION)

@@ -80,7 +80,11 @@ class Run:
         """Go on from a snapshot. The run must have just started, from the same blueprint."""
         learner = self.learner
         learner.replay.cursor[:] = arrays["replay.cursor"]
-        state = self._state()
+        state, is_compiled = self._state(), isinstance(self.loop, CompiledLoop)
+        episode_goes_on = is_compiled and "task" in arrays
+        if not episode_goes_on:
+            state.pop("task", None)
+            arrays = {name: array for name, array in arrays.items() if name != "task"}
         for name in sorted({*state, *arrays} - {"episodes"}):
             if name not in arrays or name not in state or arrays[name].shape != state[name].shape:
                 raise InputError(
@@ -89,7 +93,8 @@ class Run:
             state[name][...] = arrays[name]
         self._episodes, self._count = arrays["episodes"], len(arrays["episodes"])
         if isinstance(self.loop, GymnasiumLoop):
-            self.loop.saved_generator = description["generator"]
+            self.loop.saved_generator = description.get("generator")
+        if not episode_goes_on:
             learner.clock[IN_EPISODE] = 0
         if not self._indices_are_safe():
             raise InputError("The saved agent is damaged: its replay is not consistent.")

@@ -18,16 +18,11 @@ def save(path: PathLike, run: Run, source: Any, caller_owns_episode: bool) -> No
         "environment": blueprint.environment.name,
         "environment_is_named": isinstance(source, str),
         "network": blueprint.torso and type(blueprint.torso.module).__name__,
-        "spaces": _spaces(run),
+        "spaces": blueprint.spaces,
         "settings": dict(blueprint.used_settings),
         "caller_owns_episode": bool(caller_owns_episode and run.learner.clock[IN_EPISODE]),
     }
     save_arrays(path, "agent", FORMAT_VERSION, description, arrays)
-
-
-def _spaces(run: Run) -> list[Any]:
-    environment = run.blueprint.environment
-    return [run.blueprint.encoding.describe(), environment.actions, environment.first_action]
 
 
 class SavedAgent:
@@ -59,7 +54,11 @@ class SavedAgent:
 
     def settings(self, rule: Any, network: Any) -> dict[str, Any]:
         """Return the keywords of a new agent, given the code that a file cannot hold."""
-        settings = self._description["settings"]
+        settings = dict(self._description["settings"])
+        if settings["cutoff"] is None and "task" not in self._arrays:
+            del settings[
+                "cutoff"
+            ]  # Gymnasium had the time limit, so a compiled task needs its own.
         code = {"rule": rule, "network": network}
         saved = {"rule": settings.get("rule"), "network": self._description["network"]}
         for keyword, name in saved.items():
@@ -71,7 +70,7 @@ class SavedAgent:
 
     def restore(self, run: Run) -> bool:
         """Put the saved state into a new `run`. Returns whether a caller's episode goes on."""
-        if _spaces(run) != self._description["spaces"]:
+        if run.blueprint.spaces != self._description["spaces"]:
             raise InputError(
                 f"{self._path} was trained on {self._description['environment']}, whose "
                 f"observations or actions differ from those of {run.blueprint.environment.name}."

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
@@ -142,6 +142,20 @@ class Encoding:
             for leaf, view in zip(self.leaves, self.views(flat), strict=True)
         ]
 
+        lengths: dict[tuple[str | int, ...], int] = {}  # Of the tuples.
+        for leaf in self.leaves:
+            for depth, key in enumerate(leaf.path):
+                if isinstance(key, int):
+                    lengths[leaf.path[:depth]] = max(key + 1, lengths.get(leaf.path[:depth], 0))
+
+        def write_nested(observation: Any) -> None:
+            write(observation)
+            for path, length in lengths.items():
+                members = reduce(getitem, path, observation)
+                if not isinstance(members, Mapping) and len(members) != length:
+                    name = Leaf(path, "numbers", ()).name
+                    raise InputError(f"{name} has {len(members)} parts, but its space has {length}")
+
         def write(observation: Any) -> None:
             for leaf, path, shape, view in targets:
                 try:
@@ -154,11 +168,11 @@ class Encoding:
                         view[...] = value
                         continue
                     fault = f"has shape {found}, but its space has shape {shape}"
-                except (LookupError, TypeError, ValueError) as error:
+                except (LookupError, OverflowError, TypeError, ValueError) as error:
                     fault = f"does not fit its space ({type(error).__name__}: {error})"
                 raise InputError(f"{leaf.name} {fault}")
 
-        return write
+        return write_nested if lengths else write
 
     def rows(self, batch: Any) -> list[Any] | None:
         """Split observations whose every part has one more leading axis; None if they have not."""

@@ -71,7 +71,7 @@ def duplicate(env: Any) -> Any:
     except Exception as error:
         raise InputError(
             f"This needs a second copy of the environment, which cannot be copied ({error}). "
-            "Give a function that makes the environment instead of the object."
+            "Give the agent a function that makes the environment, or give evaluate an env."
         ) from error
 
 

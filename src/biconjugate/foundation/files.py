@@ -52,8 +52,11 @@ def save_arrays(
         "checksum": _checksum(text, contiguous),
     }
     with atomic_path(path) as temporary:
+        temporary.touch()
+        mode = temporary.stat().st_mode  # safetensors would ignore the umask.
         try:
             save_file(contiguous, temporary, metadata)
+            temporary.chmod(mode)
         except SafetensorError as error:
             raise OSError(f"Could not write {path}: {error}") from None
 

@@ -78,8 +78,8 @@ def _frozen(value: Any, wanted: list[str], done: dict[Any, Any]) -> Any:
             cell.cell_contents = _frozen(original.cell_contents, wanted, done)
         if any(_draws_unseeded(source.get(name), wanted) for name in wanted):
             raise InputError(
-                f"{plain.__name__} draws random numbers that no seed controls. In a task, draw them "
-                "from its stream, with bc.streams."
+                f"{plain.__name__} draws random numbers that no seed controls. In a task, draw "
+                "them from its stream, with bc.streams."
             )
     namespace |= {name: _frozen(source[name], wanted, done) for name in wanted if name in source}
     return done[key]
