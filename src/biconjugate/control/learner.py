@@ -1,5 +1,6 @@
 """The player that learns: store the transition, update as often as is due, then act."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Learner(Player):
             Records.allocate(encoding, blueprint.environment.actions, slots)
         )
         self.progress = np.zeros(2, np.int64)
-        self._held = np.zeros(1, np.int64)  # Further steps for which the last action is repeated.
+        self._held = np.zeros(3, np.int64)
         self.diagnostics = self._traces = self._tree = None
         if settings.diagnostics:
             self.diagnostics = Diagnostics(self, self.model, self.reward_scale.factor)
@@ -76,11 +77,16 @@ class Learner(Player):
     def start_run(self, seed: int) -> None:
         """Forget everything, and draw new weights. The programs stay, which makes this cheap."""
         if not self._is_new:
-            for array in self.state().values():
-                array[...] = 0
+            self.replay.forget()
+            for array in self._fixed_state:
+                array.fill(0)
             self.reward_scale.factor[0] = self.reward_scale.greedy_factor[0] = 1
         self._is_new, self._seed[0] = False, seed
         self._initialise.run()
+
+    @cached_property
+    def _fixed_state(self) -> list[np.ndarray]:
+        return [view for name, view in self.state().items() if not name.startswith("replay.")]
 
     def state(self) -> dict[str, np.ndarray]:
         """Return views of all that the rest of a run depends on."""

@@ -17,7 +17,7 @@ from biconjugate.rules import SMOOTHED
 
 
 class Model:
-    """`network` gives action values, or SBEED's state value. `actor` gives what the agent acts on."""
+    """`network` gives action values, or SBEED's state value. The agent acts on `actor`."""
 
     def __init__(self, blueprint: Blueprint, reward_scale: RewardScale) -> None:
         algorithm, settings = blueprint.algorithm, blueprint.settings
