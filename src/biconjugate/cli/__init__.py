@@ -14,6 +14,7 @@ from biconjugate.cli.catalogue import catalogue
 from biconjugate.cli.compare import compare
 from biconjugate.cli.evaluate import evaluate, export
 from biconjugate.cli.report import report
+from biconjugate.cli.reproduce import reproduce
 from biconjugate.cli.run import run
 from biconjugate.cli.status import status
 from biconjugate.cli.train import train
@@ -29,6 +30,7 @@ app.command()(report)
 app.command()(train)
 app.command()(evaluate)
 app.command()(export)
+app.command()(reproduce)
 app.command("list")(catalogue)
 
 

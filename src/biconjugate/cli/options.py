@@ -12,6 +12,12 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")
 Workers = Annotated[
     int | None, typer.Option(metavar="N", help="Runs at once. [default: one for each processor]")
 ]
+Shard = Annotated[
+    str | None, typer.Option(metavar="I/N", help="Do only part I of N, counting from 0.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help='"thesis" for the protocol of the thesis.')
 ]

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from biconjugate.cli.options import Workers
+from biconjugate.cli.options import Scheduler, Shard, Workers
 from biconjugate.cli.output import command_for, print_failures, resumable
 
 
@@ -11,12 +11,8 @@ def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The study, in TOML.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder.")] = Path("results"),
     workers: Workers = None,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Do only part I of N, counting from 0.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-    ] = None,
+    shard: Shard = None,
+    scheduler: Scheduler = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only count the runs and estimate their time.")
     ] = False,
