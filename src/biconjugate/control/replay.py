@@ -36,6 +36,12 @@ class Replay(NamedTuple):
         """A live view of the current slot, as the one-row index that readers of records take."""
         return self.cursor[HEAD : HEAD + 1].view(np.uint64)
 
+    def forget(self) -> None:
+        self.flags[: self.cursor[FILLED]] = 0
+        if self.records.any_forbidden[0]:
+            self.records.forbidden[: self.cursor[FILLED]] = self.records.any_forbidden[0] = 0
+        self.cursor.fill(0)
+
     def state(self) -> dict[str, np.ndarray]:
         """Return the cursor and the slots in use; set the cursor first when loading."""
         *recorded, any_forbidden = self.records

@@ -71,17 +71,34 @@ class ControlTrial(Trial):
         names = [PERFORMANCE, *(run.learner.diagnostics.take() if run.learner.diagnostics else ())]
         curves = {name: np.full((len(seeds), points), np.nan, np.float32) for name in names}
         auc, final = np.full(len(seeds), np.nan), np.full(len(seeds), np.nan)
+        # The steps that `auc`, `final` and each point of the curve average over.
+        starts = [0, 0.75 * self.steps, 0, *curve_steps[:-1]]
+        ranges = np.array([starts, [self.steps, self.steps, *curve_steps]])
+        # One look at the disk serves all seeds: it would be a noticeable part of a short run.
+        somewhere = monitor.checkpoint_path(seeds[0]) if len(seeds) else None
+        may_resume = somewhere is not None and somewhere.parent.exists()
         statuses: list[Status] = []
         errors: list[str | None] = []
         for row, seed in enumerate(seeds):
             rows = {name: curve[row] for name, curve in curves.items()}
             attempt = _Attempt(run, monitor, seed, curve_steps, rows)
-            status, error = attempt.play()
+            status, error = attempt.play(may_resume)
             statuses.append(status)
             errors.append(error)
+            means = _mean_credit(attempt.episodes, ranges)
+            curves[PERFORMANCE][row] = means[2:]
             if status == "ok":
-                auc[row], final[row] = attempt.means([0, 0.75 * self.steps], self.steps)
+                auc[row], final[row] = means[:2]
         return Outcomes(statuses, errors, auc, final, curve_steps, curves)
+
+
+def _mean_credit(episodes: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Average between `ranges[0]` and `ranges[1]`, crediting a step with its episode's return."""
+    edges, sums = np.zeros((2, len(episodes) + 1))
+    edges[1:] = episodes[:, 0]
+    sums[1:] = ((edges[1:] - edges[:-1]) * episodes[:, 1]).cumsum()
+    credit = np.interp(ranges, edges, sums, right=np.nan)
+    return (credit[1] - credit[0]) / (ranges[1] - ranges[0])
 
 
 class _RunnerStopped(BaseException):
@@ -102,13 +119,13 @@ class _Attempt:
         self._run, self._monitor, self._seed = run, monitor, seed
         self._curve_steps, self._curves, self._steps = curve_steps, curves, int(curve_steps[-1])
         self._reported, self._saved_at = 0, time.monotonic()
-        self._episodes = np.zeros((0, 2))
+        self.episodes = np.zeros((0, 2))
 
-    def play(self) -> tuple[Status, str | None]:
+    def play(self, may_resume: bool) -> tuple[Status, str | None]:
         status: Status = "ok"
         error = None
         try:
-            self._play()
+            self._play(may_resume)
         except DivergenceError:
             status = "diverged"
         except _RunnerStopped as stop:
@@ -116,26 +133,15 @@ class _Attempt:
         except Exception:
             status, error = "failed", traceback.format_exc()
         self._monitor.advance(self._steps - self._reported)
-        if len(self._episodes):
-            ends = self._curve_steps
-            means = self.means(np.concatenate([[0], ends[:-1]]), ends)
-            self._curves[PERFORMANCE][:] = np.where(ends <= self._episodes[-1, 0], means, np.nan)
         return status, error
 
-    def means(self, starts: Any, ends: Any) -> np.ndarray:
-        """Average over ranges of steps, each step credited with its episode's return."""
-        edges = np.concatenate([[0], self._episodes[:, 0]])
-        credit = np.concatenate([[0], np.cumsum((edges[1:] - edges[:-1]) * self._episodes[:, 1])])
-        return (np.interp(ends, edges, credit) - np.interp(starts, edges, credit)) / np.subtract(
-            ends, starts
-        )
-
-    def _play(self) -> None:
+    def _play(self, may_resume: bool) -> None:
         run, learner, environment = self._run, self._run.learner, self._run.blueprint.environment
         env = environment.make()
         run.start(self._seed, env)
         try:
-            self._resume()
+            if may_resume:
+                self._resume()
             for point, stop in enumerate(self._curve_steps) if learner.diagnostics else ():
                 if stop > run.steps:
                     self._advance(stop)
@@ -149,11 +155,11 @@ class _Attempt:
             for _ in run.slices(self._steps + overtime, to_episode_end=True):
                 self._report()
         finally:
-            self._episodes = run.episodes
+            self.episodes = run.episodes
             if not environment.is_compiled:
                 env.close()
         if learner.clock[IN_EPISODE]:
-            self._episodes = np.vstack([self._episodes, [run.steps, learner.ledger.earned[0]]])
+            self.episodes = np.vstack([self.episodes, [run.steps, learner.ledger.earned[0]]])
 
     def _advance(self, until: int) -> None:
         run = self._run

@@ -7,10 +7,10 @@ network and any algorithm is a new list of the same machine code, and costs no c
 
 import ctypes
 import re
-import struct
 import threading
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import count
 from types import FunctionType
 from typing import Any
 
@@ -21,8 +21,8 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import NumbaError
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
+from biconjugate.foundation.arguments import Form, pack, type_of, unpack
 from biconjugate.foundation.compilation import cached_as, inline, kernel
 from biconjugate.foundation.errors import InputError
 
@@ -53,11 +53,10 @@ class Program:
         itself. Vectors must be contiguous; arrays of more dimensions may be any view.
         """
         words: list[int] = []
-        dense: list[bool] = []
-        signature = _pack(arguments, words, dense)
+        form = pack(tuple([a.table if isinstance(a, Program) else a for a in arguments]), words)
         packed = np.array(words, dtype=np.int64)
         with _COMPILING:
-            address, _ = _compile(operation, signature, tuple(dense))
+            address, _ = _compile(operation, form)
         self._append(address, packed.ctypes.data, (packed, arguments))
 
     def add_python(self, function: Callable[[], None]) -> None:
@@ -150,80 +149,22 @@ def _run(program: np.ndarray) -> None:
     call(program)
 
 
-@cache
-def _array_type(dtype: np.dtype, dimensions: int) -> types.Array:
-    return types.Array(numba.from_dtype(dtype), dimensions, "C" if dimensions == 1 else "A")
-
-
-def _pack(value: Any, words: list[int], dense: list[bool]) -> types.Type:
-    """Append `value` to `words`, and return the type as which `_unpack` reads it back.
-
-    `dense` notes whether each array's last axis is contiguous, which lets its loops be vectorised.
-    """
-    if isinstance(value, Program):
-        value = value.table
-    if isinstance(value, np.ndarray):
-        dense.append(value.strides[-1] == value.itemsize or value.shape[-1] <= 1 or not value.size)
-        if value.ndim == 1 and not dense[-1]:
-            raise TypeError("A vector bound to a program must be contiguous.")
-        words += [value.ctypes.data, *value.shape, *value.strides]
-        return _array_type(value.dtype, value.ndim)
-    if isinstance(value, tuple):
-        members = [_pack(member, words, dense) for member in value]
-        return types.BaseTuple.from_types(members, type(value))
-    if isinstance(value, float | np.float32):
-        words += struct.unpack("q", struct.pack("d", value))
-        return types.float32 if isinstance(value, np.float32) else types.float64
-    if value is None:
-        return types.none
-    words.append(int(value))
-    return types.int64
-
-
-def _unpack(
-    context: Any, builder: Any, kind: types.Type, read: Callable[[], Any], dense: Iterator[bool]
-) -> Any:
-    if isinstance(kind, types.Array):
-        array = context.make_array(kind)(context, builder)
-        data = builder.inttoptr(read(), array.data.type)
-        shape = [read() for _ in range(kind.ndim)]
-        strides = [read() for _ in range(kind.ndim)]
-        size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
-        if next(dense):
-            strides[-1] = _WORD(size)
-        populate_array(array, data, shape, strides, size, meminfo=None)
-        return array._getvalue()
-    if isinstance(kind, types.BaseTuple):
-        return context.make_tuple(
-            builder, kind, [_unpack(context, builder, k, read, dense) for k in kind]
-        )
-    if isinstance(kind, types.Float):
-        return context.cast(builder, builder.bitcast(read(), ir.DoubleType()), types.float64, kind)
-    return context.get_dummy_value() if kind == types.none else read()
-
-
 def _entry(address: int) -> None:
     operation(*arguments_at(address))  # type: ignore[name-defined]  # noqa: F821
 
 
 @cache
-def _compile(
-    operation: Operation, signature: types.Type, dense: tuple[bool, ...]
-) -> tuple[int, Any]:
+def _compile(operation: Operation, form: Form) -> tuple[int, Any]:
     """Compile `operation` as a function of its packed arguments; return its address and owner."""
 
     @intrinsic
     def arguments_at(context: Any, address: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            words = builder.inttoptr(values[0], _WORD.as_pointer())
-            indices = iter(range(2**20))
+            start = builder.inttoptr(values[0], _WORD.as_pointer())
+            words = (builder.load(builder.gep(start, [_WORD(index)])) for index in count())
+            return unpack(context, builder, form, words)
 
-            def read() -> Any:
-                return builder.load(cgutils.gep_inbounds(builder, words, next(indices)))
-
-            return _unpack(context, builder, signature, read, iter(dense))
-
-        return signature(types.int64), generate
+        return type_of(form)(types.int64), generate
 
     # These arrive as globals because Numba does not cache closures over functions.
     names = {"operation": operation, "arguments_at": arguments_at, "__name__": __name__}
@@ -236,7 +177,7 @@ def _compile(
         except NumbaError as error:
             raise InputError(f"Numba could not compile your function. {cause_of(error)}") from error
     else:
-        identity = f"{operation.__module__} {operation.__qualname__} {signature} {dense}"
+        identity = f"{operation.__module__} {operation.__qualname__} {form}"
         with cached_as(entry, operation.__module__, identity):
             # Operations allocate nothing, so they need no reference counts.
             dispatcher = jit(cache=True, _nrt=False)(entry)
