@@ -61,7 +61,7 @@ def test_compare_tunes_each_algorithm_and_reports_on_fresh_seeds(command):
     runs = bc.load_results("results/cartpole").runs
     search, fresh = runs.filter(stage="selection"), runs.filter(stage="evaluation")
     assert search.filter(label="qrc")["stepsize"].n_unique() == 6
-    assert search.filter(label="dqn").select("stepsize", "target_refresh").n_unique() == 18
+    assert search.filter(label="dqn").select("stepsize", "target_refresh", "loss").n_unique() == 36
     assert fresh.select("label", "seed").rows() == [
         (a, s) for a in ("dqn", "qrc") for s in range(3)
     ]

@@ -117,12 +117,10 @@ def _duel(leader: Entry, rival: Entry) -> str:
 def _reliability(entries: list[Entry]) -> str:
     reached = [
         f"{number(entry.worst_tenth)} with {entry.label}"
-        if np.isfinite(entry.worst_tenth)
-        else f"no score with {entry.label}"
         for entry in entries
-        if len(entry.scores) >= 10
+        if len(entry.scores) >= 10 and np.isfinite(entry.worst_tenth)  # `_losses` tells the rest.
     ]
-    if not reached or entries[0].lost_share == 1:
+    if not reached:
         return ""
     bound = "at least" if entries[0].higher_is_better else "at most"
     return f"Nine in ten of these runs reached {bound} {listed(reached)}."

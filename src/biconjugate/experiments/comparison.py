@@ -34,7 +34,7 @@ def compare(
     """Search each algorithm's stepsize on some seeds, and run its best on `seeds` fresh ones.
 
     `settings`, such as `preset="thesis"`, hold for every algorithm. A list is searched, and a
-    `stepsize` or `target_refresh` given here replaces the usual search over it.
+    `stepsize`, `target_refresh` or `loss` given here replaces the usual search over it.
     """
     study = comparison_study(environment, algorithms, seeds, steps, settings)
     return run(study, out, workers=workers, progress=progress)
@@ -64,6 +64,8 @@ def comparison_study(
     for algorithm in algorithms:
         defaults = family_of(algorithm).resolve(algorithm, environment, steps, fixed).settings
         search = _control_search(algorithm, defaults) if is_control else _PREDICTION_SEARCH
+        if "threshold" in given:  # It belongs to the Huber loss.
+            search = {name: values for name, values in search.items() if name != "loss"}
         searches[algorithm] = {**search, **given}
     return {
         "environments": [environment],
@@ -71,7 +73,7 @@ def comparison_study(
         "seeds": seeds,
         # A prediction run costs next to nothing, so its search need not be sparing.
         "selection": {
-            "seeds": min(math.ceil(seeds / 5), _MOST_SEARCH_SEEDS) if is_control else seeds
+            "seeds": min(math.ceil(seeds / 8), _MOST_SEARCH_SEEDS) if is_control else seeds
         },
         "algorithms": searches,
     }
@@ -91,4 +93,6 @@ def _control_search(algorithm: str, defaults: Mapping[str, Any]) -> dict[str, li
         # The default takes the place of the nearest, so that it is always tried.
         nearest = min(_TARGET_REFRESHES, key=lambda usual: abs(math.log(usual / refresh)))
         search["target_refresh"] = [refresh if r == nearest else r for r in _TARGET_REFRESHES]
+    if algorithm.endswith("dqn") and "loss" in defaults:
+        search["loss"] = ["huber", "square"]  # Neither is better on every task.
     return search

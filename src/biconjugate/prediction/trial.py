@@ -114,7 +114,6 @@ def resolve(algorithm: str, environment: Any, steps: int, settings: Mapping[str,
     if parsed.preset and source in _ADAGRAD_PROBLEMS and "optimizer" not in settings:
         parsed = parsed.model_copy(update={"optimizer": "adagrad"})
     used = dict(settings_in_use(algorithm, parsed, settings))
-    del used["preset"]
     return PredictionTrial(
         algorithm=algorithm,
         environment=name,
