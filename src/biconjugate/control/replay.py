@@ -4,7 +4,7 @@ A cut-off episode's last observation takes a slot that is never drawn, so that w
 it. After a termination nothing is needed, and the next episode starts in that slot.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -136,7 +136,7 @@ def read_transitions(
     """
     size, factor = len(batch.actions), reward_factor[0]
     for sample in range(size):
-        slot = np.int64(batch.slots[sample])
+        slot: Any = np.int64(batch.slots[sample])
         batch.actions[sample] = replay.actions[batch.slots[sample]]
         rewards, reach = 0.0, 1.0
         for summed in range(n_step):

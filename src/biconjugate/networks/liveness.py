@@ -15,7 +15,7 @@ from biconjugate.networks.simd import LANES, load, nonzero_lanes, zero_block
 
 class Live(NamedTuple):
     order: np.ndarray  # Every column of a matrix: first those that are not all zero.
-    count: np.ndarray  # How many those are.
+    size: np.ndarray  # How many those are.
 
 
 def add_liveness(program: Program, matrix: np.ndarray) -> Live:
@@ -42,4 +42,4 @@ def _find_live(live: Live, matrix: np.ndarray) -> None:
             is_live = (lanes >> lane) & 1
             live.order[np.uint64(front)] = live.order[np.uint64(back - 1)] = column + lane
             front, back = front + is_live, back - 1 + is_live
-    live.count[0] = front
+    live.size[0] = front

@@ -106,7 +106,7 @@ def _product(rows: int, vectors: int) -> Operation:
         finish: Finish,
         live: Live | None,
     ) -> None:
-        depth = a.shape[1] if live is None else live.count[0]
+        depth = a.shape[1] if live is None else live.size[0]
         for column in range(0, out.shape[1], vectors * LANES):
             for row in range(0, out.shape[0], rows):
                 block = load(start, row, column, rows, vectors)
@@ -126,7 +126,7 @@ def _live_rows_product(vectors: int) -> Operation:
         out: np.ndarray, a: np.ndarray, b: np.ndarray, live: Live, add: bool
     ) -> None:
         # A last block that is not full takes dead rows, for which it rightly finds zero.
-        computed = live.count[0] + -live.count[0] % 4
+        computed = live.size[0] + -live.size[0] % 4
         for column in range(0, out.shape[1], vectors * LANES):
             for first in range(0, computed, 4):
                 rows = indices(live.order, first, 4)
