@@ -146,3 +146,11 @@ def test_a_failed_save_leaves_the_old_file_whole(path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         agent.learn(50).save(path)
     assert bc.Agent.load(path).steps == 50 and list(path.parent.iterdir()) == [path]
+
+
+def test_a_file_of_format_1_still_opens_and_goes_on():
+    agent = bc.Agent.load(Path(__file__).with_name("agent-format-1.safetensors"))
+    observation = [0, 0.1, 0, -0.1]
+    assert (agent.steps, agent.settings["hidden"]) == (60, [5, 3])  # No multiple of a vector.
+    assert agent.q_values(observation) == pytest.approx([0.335413, -0.200367], abs=1e-5)
+    assert agent.learn(20).q_values(observation) == pytest.approx([0.477717, -0.261494], abs=1e-4)

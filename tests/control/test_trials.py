@@ -124,7 +124,6 @@ def test_a_checkpoint_resumes_to_the_same_bits(env, diagnostics, tmp_path, monke
     monkeypatch.setattr("biconjugate.control.run.LOG_SIZE", 30)  # Short slices.
     with pytest.raises(TimeoutError):
         trial.run([5], Monitor(tmp_path, stop_after=1000))
-    monkeypatch.undo()
     resumed = trial.run([5], monitor := Monitor(tmp_path))
     assert monitor.reports[0] > 500 and sum(monitor.reports) == 2000
     for name, curve in unbroken.curves.items():

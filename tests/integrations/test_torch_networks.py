@@ -13,7 +13,8 @@ from torch import nn
 import biconjugate as bc
 
 SMALL = {"preset": "thesis", "batch_size": 8, "buffer_size": 200}
-DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+# PyTorch copies to "cpu:0" as it does to a GPU, so that path is tested on every machine.
+DEVICES = ["cpu", "cuda" if torch.cuda.is_available() else "cpu:0"]
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +25,10 @@ def repeatable(monkeypatch):
     torch.manual_seed(0)
     yield
     torch.set_num_threads(threads)
+
+
+def test_the_second_device_has_memory_of_its_own():
+    assert (host := torch.ones(4)).to(DEVICES[1]).data_ptr() != host.data_ptr()
 
 
 def mlp():

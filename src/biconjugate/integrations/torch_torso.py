@@ -34,7 +34,8 @@ class TorchTorso:
         if device is None:
             device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
         try:
-            self.device = torch.empty(1, device=device).cpu().new_empty(0, device=device).device
+            self.device = torch.device(device)
+            torch.ones(1, device=self.device).item()
         except Exception as error:
             raise InputError(f"device = {device!r} cannot be used: {_first_line(error)}") from None
         self.module = copy.deepcopy(module).to("cpu", torch.float32).eval()
@@ -88,8 +89,7 @@ class TorchLayer:
 
         def run() -> None:
             module, flat = graph["replica"] = self._replica(weights)
-            if flat.device != host.device:
-                flat.copy_(host)
+            flat.copy_(host)  # On the CPU they are the same memory, and this does nothing.
             with torch.inference_mode(False), torch.set_grad_enabled("wanted" in graph):
                 # A copy, because a module may change its input in place.
                 features = module(self._observations(inputs.to(device, copy=True)))
@@ -123,8 +123,7 @@ class TorchLayer:
             found = torch.autograd.grad(features, sources, at_features, **options)
             for target, part in zip(targets, found, strict=True):
                 target.copy_(part)
-            if flat.device != host.device:
-                host.copy_(flat)
+            host.copy_(flat)
 
         if targets:
             program.add_python(run)
