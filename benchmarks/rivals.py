@@ -16,7 +16,7 @@ pin_to_one_core()
 
 def show(case, ours, name, theirs):
     print(
-        f"{case:34} {ours:7.2f} µs   {name:34} {theirs:8.1f} µs {theirs / ours:6.1f}×", flush=True
+        f"{case:36}{ours:7.2f} µs  {name:33} {theirs:8.1f} µs {theirs / ours:6.1f}×", flush=True
     )
 
 
@@ -31,7 +31,7 @@ case, ours = "DQN 32×32 mountain-car", microseconds_per_step("dqn", "mountain-c
 found = rival(python, "rejax_dqn.py")
 show(case, ours, "rejax", found["microseconds_per_step"])
 show(
-    case, ours, "rejax, sampling with replacement", found["microseconds_per_step_with_replacement"]
+    case, ours, "rejax, with replacement", found["microseconds_per_step_with_replacement"]
 )
 show(case, ours, "Stable-Baselines3", rival(python, "sb3_dqn.py")["microseconds_per_step"])
 
@@ -57,5 +57,5 @@ for width, batch, steps in ((32, 32, 100_000), (256, 128, 3000)):
         ours = microseconds_per_step("qrc", "mountain-car", steps, **settings)
         case = f"QRC {width}×{width}, batch {batch}, {activation}"
         print(
-            f"{case:40} {ours:7.2f} µs: {ours / floor:.2f} × the {floor:.2f} µs of dense work at peak"
+            f"{case:40} {ours:7.2f} µs: {ours / floor:.2f} × the {floor:.2f} µs of dense work"
         )
