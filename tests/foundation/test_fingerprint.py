@@ -10,14 +10,30 @@ from biconjugate.foundation.errors import InputError
 from biconjugate.foundation.fingerprint import digest_of
 
 SCRIPT = """
-import functools, gymnasium
+import abc, dataclasses, enum, functools, logging, typing
+import gymnasium
+LOG = logging.getLogger('maze')
 SIZE = 3
 
 @functools.cache
 def helper():
     return "a" in {"a", "b", "c", "d"}
 
-class Maze(gymnasium.Env):
+class Move(enum.Enum):
+    LEFT, RIGHT = 0, 1
+
+class Cell(typing.NamedTuple):
+    row: int
+
+@dataclasses.dataclass
+class Rules:
+    doors: list[str] = dataclasses.field(default_factory=list)
+
+class Maze(gymnasium.Env[int, int], abc.ABC):
+    def __init__(self):
+        super().__init__()
+        LOG.info(Move.LEFT, Cell(1), Rules())
+
     kinds = {"wall", "door", "key", "goal"}
 
     @functools.cached_property
@@ -38,10 +54,22 @@ def digest(script):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("SIZE = 3", "SIZE = 4"), ('"d"}', '"e"}'), ("key", "lock"), ("* 1", "* 2"), ("0.1", "0.2")],
+    [
+        ("SIZE = 3", "SIZE = 4"),
+        ('"d"}', '"e"}'),
+        ("key", "lock"),
+        ("* 1", "* 2"),
+        ("0.1", "0.2"),
+        ("0, 1", "1, 0"),
+    ],
 )
 def test_every_edit_that_matters_changes_the_digest(old, new):
     assert digest(SCRIPT) == digest("# A remark.\n" + SCRIPT) != digest(SCRIPT.replace(old, new))
+
+
+def test_a_global_that_only_shares_an_attributes_name_does_not_count():
+    script = SCRIPT.replace("return helper()", "return self.agent")
+    assert digest(script) == digest(script + "import threading; agent = threading.Lock()")
 
 
 def test_processes_agree():

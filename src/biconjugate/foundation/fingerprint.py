@@ -16,6 +16,8 @@ import cloudpickle
 from biconjugate.foundation.errors import InputError
 from biconjugate.foundation.user_code import sources_of
 
+GLOBALS, ATTRIBUTES = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
+
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[1]))
 _BOOKKEEPING = ("_abc_impl", "__slotnames__", "__firstlineno__", "__dict__", "__weakref__")
 
@@ -69,10 +71,11 @@ def is_users(part: Any) -> bool:
     return home == "__main__" or not (file is None or file.startswith(_INSTALLED))
 
 
-def names_in(code: CodeType) -> list[str]:
-    """Return the globals, attributes and imports that `code` mentions."""
+def names_in(code: CodeType, *operations: str) -> list[str]:
+    """Return the names that some kinds of instruction use, here and in inner functions."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in operations]
     inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return [*code.co_names, *(name for nested in inner for name in names_in(nested))]
+    return [*names, *(name for nested in inner for name in names_in(nested, *operations))]
 
 
 def _definition(part: Any) -> Any:
@@ -83,21 +86,19 @@ def _definition(part: Any) -> Any:
         return part.__module__
     if isinstance(part, type):
         return part.__bases__, {k: v for k, v in vars(part).items() if k not in _BOOKKEEPING}
-    names = names_in(part.__code__)
-    used = [part.__globals__.get(name) for name in names]
+    used = [part.__globals__.get(name) for name in names_in(part.__code__, *GLOBALS)]
     used += [cell.cell_contents for cell in part.__closure__ or ()]
     # Memory is read and not the disk, since a file may have been edited after it was imported.
     modules: list[ModuleType] = []
     for value in used:
         if isinstance(value, ModuleType) and is_users(value) and value not in modules:
             modules.append(value)
-            used += [vars(value).get(name) for name in names]
+            used += [vars(value).get(name) for name in names_in(part.__code__, *ATTRIBUTES)]
     return part.__code__, part.__defaults__, part.__kwdefaults__, used, _late_imports(part)
 
 
 def _late_imports(function: FunctionType) -> list[dict[str, str]]:
     """Return the text of the neighbouring files that a function imports when it runs."""
     code = function.__code__
-    names = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
-    paths = [Path(code.co_filename).parent / f"{name}.py" for name in names]
+    paths = [Path(code.co_filename).parent / f"{name}.py" for name in names_in(code, "IMPORT_NAME")]
     return [sources_of(path) for path in paths if path.is_file()]

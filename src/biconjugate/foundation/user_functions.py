@@ -12,7 +12,7 @@ from numba import types
 from numba.core.errors import NumbaError
 
 from biconjugate.foundation.errors import InputError
-from biconjugate.foundation.fingerprint import digest_of, is_users, names_in
+from biconjugate.foundation.fingerprint import ATTRIBUTES, GLOBALS, digest_of, is_users, names_in
 from biconjugate.foundation.program import cause_of
 
 _COMPILED: dict[str, Callable[..., Any]] = {}
@@ -57,31 +57,35 @@ def returned_kinds(compiled: Any, *arguments: types.Type) -> str:
     return "".join(next((k for t, k in kinds.items() if isinstance(m, t)), "?") for m in members)
 
 
-def _frozen(value: Any, wanted: list[str], done: dict[Any, Any]) -> Any:
-    """Return `value` with each of the user's functions that it leads to made compilable."""
+def _frozen(value: Any, attributes: list[str], done: dict[Any, Any]) -> Any:
+    """Return `value` with each of the user's functions that it leads to made compilable.
+
+    Of a module, only the `attributes` that its user mentions are kept.
+    """
     plain = getattr(value, "py_func", value)
     is_root = not done
     if not isinstance(plain, FunctionType | ModuleType) or not (is_root or is_users(plain)):
         return value
-    key = plain if isinstance(plain, FunctionType) else (plain, *wanted)
+    key = plain if isinstance(plain, FunctionType) else (plain, *attributes)
     if key in done:
         return done[key]
     if isinstance(plain, ModuleType):
         done[key] = ModuleType(plain.__name__)
-        source, namespace = vars(plain), vars(done[key])
+        source, namespace, names = vars(plain), vars(done[key]), attributes
     else:
         source, namespace = plain.__globals__, {"__name__": plain.__module__}
-        wanted, cells = names_in(plain.__code__), tuple(CellType() for _ in plain.__closure__ or ())
+        names, attributes = (names_in(plain.__code__, *kind) for kind in (GLOBALS, ATTRIBUTES))
+        cells = tuple(CellType() for _ in plain.__closure__ or ())
         copy = FunctionType(plain.__code__, namespace, plain.__name__, plain.__defaults__, cells)
         done[key] = numba.njit(error_model="numpy", boundscheck=True)(copy)
         for cell, original in zip(cells, plain.__closure__ or (), strict=True):
-            cell.cell_contents = _frozen(original.cell_contents, wanted, done)
-        if any(_draws_unseeded(source.get(name), wanted) for name in wanted):
+            cell.cell_contents = _frozen(original.cell_contents, attributes, done)
+        if any(_draws_unseeded(source.get(name), attributes) for name in names):
             raise InputError(
                 f"{plain.__name__} draws random numbers that no seed controls. In a task, draw "
                 "them from its stream, with bc.streams."
             )
-    namespace |= {name: _frozen(source[name], wanted, done) for name in wanted if name in source}
+    namespace |= {name: _frozen(source[name], attributes, done) for name in names if name in source}
     return done[key]
 
 
