@@ -15,6 +15,9 @@ _HOMES = {
     "BiconjugateError": "foundation.errors",
     "InputError": "foundation.errors",
     "DivergenceError": "foundation.errors",
+    "estimate": "estimation.estimator",
+    "ValueModel": "estimation.model",
+    "NoAnswerError": "estimation.fixed_point",
     "report": "analysis.report",
     "Results": "experiments.results",
     "compare": "experiments.comparison",
@@ -38,6 +41,9 @@ if TYPE_CHECKING:
     from biconjugate.environments.features import Active as Active
     from biconjugate.environments.features import TileCoder as TileCoder
     from biconjugate.environments.task import Task as Task
+    from biconjugate.estimation.estimator import estimate as estimate
+    from biconjugate.estimation.fixed_point import NoAnswerError as NoAnswerError
+    from biconjugate.estimation.model import ValueModel as ValueModel
     from biconjugate.experiments.comparison import compare as compare
     from biconjugate.experiments.results import Results as Results
     from biconjugate.experiments.results import load_results as load_results

@@ -14,6 +14,7 @@ from biconjugate.analysis.summary import settings_table, summary_table
 from biconjugate.analysis.verdict import judge
 from biconjugate.experiments.results import Results, load_results
 from biconjugate.foundation.files import PathLike, atomic_path
+from biconjugate.foundation.spreadsheets import write_csv
 
 # Past these limits the page says what it leaves out. The CSV files always hold everything.
 _MAX_TASKS = 100
@@ -29,9 +30,9 @@ def report(folder: PathLike) -> Path:
 
 def write_report(results: Results, folder: PathLike) -> Path:
     folder, tasks = Path(folder), compare(results)
-    _write_csv(summary_table(tasks), folder / "tables" / "summary.csv")
-    _write_csv(pl.concat(map(settings_table, tasks)), folder / "tables" / "settings.csv")
-    _write_csv(results.runs, folder / "tables" / "runs.csv")
+    write_csv(summary_table(tasks), folder / "tables" / "summary.csv")
+    write_csv(pl.concat(map(settings_table, tasks)), folder / "tables" / "settings.csv")
+    write_csv(results.runs, folder / "tables" / "runs.csv")
 
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("biconjugate.analysis"),
@@ -71,15 +72,3 @@ def _draw(tasks: list[Comparison], folder: Path) -> list[list[Picture]]:
 def _common_errors(runs: pl.DataFrame) -> list[tuple[str, int]]:
     errors = runs.filter(pl.col("status") == "failed").drop_nulls("error").group_by("error").len()
     return errors.sort("len", "error", descending=[True, False]).head(_MAX_ERRORS).rows()
-
-
-def _write_csv(table: pl.DataFrame, path: Path) -> None:
-    table = table.with_columns(
-        pl.format("[{}]", pl.col(name).cast(pl.List(pl.String)).list.join(", ")).alias(name)
-        for name, kind in table.schema.items()
-        if kind == pl.List
-    )
-    # A spreadsheet would run a label that starts like a formula.
-    text = pl.col(pl.String, pl.Categorical).cast(pl.String).str.replace(r"^(\s*[=+\-@])", "'$1")
-    with atomic_path(path) as temporary:
-        table.with_columns(text).write_csv(temporary)

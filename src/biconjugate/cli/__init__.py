@@ -12,6 +12,7 @@ import typer
 from biconjugate import __version__
 from biconjugate.cli.catalogue import catalogue
 from biconjugate.cli.compare import compare
+from biconjugate.cli.estimate import estimate, predict
 from biconjugate.cli.evaluate import evaluate, export
 from biconjugate.cli.report import report
 from biconjugate.cli.reproduce import reproduce
@@ -31,6 +32,8 @@ app.command()(train)
 app.command()(evaluate)
 app.command()(export)
 app.command()(reproduce)
+app.command()(estimate)
+app.command()(predict)
 app.command("list")(catalogue)
 
 

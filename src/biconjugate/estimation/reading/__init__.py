@@ -1,0 +1,1 @@
+"""From files and tables to a checked log. A cell is read rightly or refused, never guessed."""
