@@ -35,6 +35,8 @@ _STREAMING = {
     "epsilon": 0.01,
     "epsilon_start": 1.0,
     "epsilon_steps": 20_000,
+    "persistence": 1,
+    "averaging": 1,
 }
 _NO_REPLAY = {
     "batch_size": 1,

@@ -7,23 +7,28 @@ from biconjugate.control.algorithms import Algorithm
 from biconjugate.control.settings import ControlSettings
 from biconjugate.environments.registry import Environment
 from biconjugate.foundation.errors import InputError
-from biconjugate.rules import SMOOTHED
+from biconjugate.rules import CORRECTION, SMOOTHED
 
-# Our own defaults, the same for every task.
+# Our own defaults, the same for every task. docs/defaults.md has the evidence for each.
 _DEFAULTS = {
-    "stepsize": 0.001,
+    "stepsize": 0.0005,
+    "momentum": 0.5,  # At 0.9 the values ring, and the max turns that into overestimates.
+    "n_step": 8,
+    "n_step_cut": True,
     "hidden": [64, 64],
+    "layer_norm": True,
     "buffer_size": 100_000,
-    "standardise": True,
     "epsilon": 0.05,
-    "epsilon_steps": 10_000,
+    "epsilon_steps": 40_000,
+    "persistence": 100,
+    "averaging": 5000,
+    "standardise": True,
+    "value_scale": 0.5,
+    "scale_by": "rewards",
 }
-_IMAGE_DEFAULTS = {
-    "stepsize": 0.00025,
-    "convolutions": [16],
-    "hidden": [128],
-    "epsilon_steps": 100_000,
-}
+_HEAD_BETA = 10.0  # Normalised features are long, so at β = 1 the correction slows learning.
+_IMAGE_DEFAULTS = {"stepsize": 0.00025, "convolutions": [16], "hidden": [128]}
+_SMALL_IMAGE = 20  # Larger images are halved by convolutions until a side is at most this.
 
 # The thesis gives these tasks 64 units a layer, and the others 32.
 _WIDE_TASKS = ("cartpole", "CartPole-", "LunarLander-")
@@ -39,6 +44,7 @@ _THESIS_MINATAR = {  # After Young and Tian (2019).
 _MINATAR_RMSPROP = {"centred": True, "square_decay": 0.95, "optimizer_epsilon": 0.01}
 
 _EPSILON_GREEDY = ("epsilon", "epsilon_start", "epsilon_steps", "persistence")
+_PRIORITISED = ("priority_exponent", "importance_exponent")
 _ARCHITECTURE = (
     "hidden",
     "convolutions",
@@ -64,7 +70,11 @@ def resolve_settings(
     if is_minatar:
         values["channel_axis"] = "last"
     if asked.preset is None:
-        values |= _DEFAULTS | (_IMAGE_DEFAULTS if is_minatar or asked.channel_axis else {})
+        values |= _our_defaults(algorithm, asked)
+        if is_minatar or asked.channel_axis:
+            values |= _IMAGE_DEFAULTS
+            if "convolutions" not in given:
+                values |= _downsampling(environment.leaves[0].shape, asked.channel_axis)
     elif is_minatar:
         values |= _THESIS_MINATAR
         if given.get("optimizer", "rmsprop") == "rmsprop":
@@ -85,12 +95,29 @@ def resolve_settings(
     return settings, settings.model_dump(exclude=set(unused))
 
 
+def _our_defaults(algorithm: Algorithm, asked: ControlSettings) -> dict[str, Any]:
+    values = dict(_DEFAULTS)
+    if algorithm.form == CORRECTION and algorithm.secondary == "head":
+        values["beta"] = _HEAD_BETA
+    if asked.temperature > 0 or algorithm.form == SMOOTHED:
+        values["n_step"] = 1  # A sum along greedy actions would not give the soft values.
+    return values
+
+
+def _downsampling(shape: tuple[int, ...], channel_axis: str | None) -> dict[str, Any]:
+    side, layers = min(shape[-2:] if channel_axis == "first" else shape[:2], default=0), 0
+    while side > _SMALL_IMAGE:
+        side, layers = side // 2 - 1, layers + 1
+    return {"convolutions": [16] * layers, "kernel_size": 4, "stride": 2} if layers else {}
+
+
 def _unused(name: str, algorithm: Algorithm, s: ControlSettings, has_torso: bool) -> dict[str, str]:
     """Return, for each setting without effect, the reason."""
     by_algorithm, optimizer = f"by {name}", f"with optimizer = {s.optimizer!r}"
+    has_h_head = algorithm.secondary == "head" and algorithm.form != SMOOTHED
     conditions = [
         (algorithm.secondary is None, ("beta", "eta"), by_algorithm),
-        (algorithm.secondary != "head" or algorithm.form == SMOOTHED, ("reserved_units",), by_algorithm),
+        (not has_h_head, ("reserved_units",), by_algorithm),
         (not algorithm.traces, ("trace_decay",), by_algorithm),
         (algorithm.policy != "network", ("policy_ratio",), by_algorithm),
         (algorithm.traces or algorithm.form == SMOOTHED, ("rule",), by_algorithm),
@@ -101,14 +128,14 @@ def _unused(name: str, algorithm: Algorithm, s: ControlSettings, has_torso: bool
         (s.optimizer in ("sgd", "adagrad"), ("square_decay",), optimizer),
         (s.optimizer == "sgd", ("optimizer_epsilon",), optimizer),
         (not s.convolutions, ("kernel_size", "stride"), "without convolutions"),
-        (s.priority == "uniform", ("priority_exponent", "importance_exponent"), "by uniform replay"),
+        (s.priority == "uniform", _PRIORITISED, "by uniform replay"),
         (s.epsilon_steps == 0, ("epsilon_start",), "unless epsilon_steps is above 0"),
         (algorithm.policy != "epsilon-greedy", _EPSILON_GREEDY, by_algorithm),
         (algorithm.fixed.get("n_step") == 1, ("n_step_cut",), by_algorithm),
         (s.value_scale == 0, ("scale_by",), "unless value_scale is above 0"),
         (has_torso, _ARCHITECTURE, "with a network of your own"),
         (True, tuple(algorithm.fixed), by_algorithm),
-    ]  # fmt: skip
+    ]
     return {setting: why for holds, settings, why in conditions if holds for setting in settings}
 
 

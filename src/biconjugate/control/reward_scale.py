@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from biconjugate.control.player import IN_EPISODE, Player
+from biconjugate.control.player import IN_EPISODE, STEPS, Player
 from biconjugate.environments.port import REWARD
 from biconjugate.foundation.compilation import inline
 
@@ -53,11 +53,15 @@ def _track(
         sums[_TRACE] = trace * clock[IN_EPISODE]
         sums[_TOTAL] += trace * trace
         sums[_COUNT] += 1
-    elif reward != 0:  # Leaving out zeros keeps the units still while a sparse task is learned.
+    elif reward != 0:
         sums[_TOTAL] += abs(reward)
         sums[_COUNT] += 1
     if sums[_TOTAL] > 0:
-        inverse = sums[_COUNT] / sums[_TOTAL]
-        factor[0] = size * (math.sqrt(inverse) if by_returns else inverse)
+        if by_returns:
+            factor[0] = size * math.sqrt(sums[_COUNT] / sums[_TOTAL])
+        else:
+            # For rewards of one magnitude this is their root mean square, so rare rewards are
+            # lifted above the network's noise. Unlike it, a few huge ones do not drown the rest.
+            factor[0] = size * math.sqrt(sums[_COUNT] * clock[STEPS]) / sums[_TOTAL]
         if not had_units:  # The 1 that stood in until now must not linger in the average.
             greedy_factor[0] = factor[0]
