@@ -28,7 +28,7 @@ _DEFAULTS = {
 }
 _HEAD_BETA = 10.0  # Normalised features are long, so at β = 1 the correction slows learning.
 _IMAGE_DEFAULTS = {"stepsize": 0.00025, "convolutions": [16], "hidden": [128]}
-_SMALL_IMAGE = 20  # Larger images are halved by convolutions until a side is at most this.
+_SMALL_IMAGE = 16  # Larger images are halved by convolutions until a side is at most this.
 
 # The thesis gives these tasks 64 units a layer, and the others 32.
 _WIDE_TASKS = ("cartpole", "CartPole-", "LunarLander-")
