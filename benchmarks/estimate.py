@@ -45,7 +45,7 @@ def coverage():
     print(f"Of {REPETITIONS} logs: 95% intervals that hold the truth; false disagreements")
     for name, (draw, features, discount) in cases.items():
         covered = alarms = 0
-        for seed in range(1000, 1000 + REPETITIONS):
+        for seed in range(5000, 5000 + REPETITIONS):
             log, truth = draw(seed)
             if log["episode"].n_unique() == 1:  # Its first state is all that is asked about.
                 truth = endless.values(discount)[int(log["state"][0][1:])]

@@ -1,4 +1,3 @@
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,25 +6,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import biconjugate as bc
-from biconjugate.cli import main
 from biconjugate.experiments.comparison import comparison_study
 from biconjugate.experiments.sweep import Sweep
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "sweep.toml"
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Return a function that runs a command line, and returns its exit code, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-
-    def command(line):
-        with pytest.raises(SystemExit) as exited:
-            main(line.split())
-        return exited.value.code, *capsys.readouterr()
-
-    return command
 
 
 def test_help_imports_nothing_heavy():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from biconjugate.estimation.encoding import Encoding
 from biconjugate.estimation.episodes import Episodes
@@ -26,6 +27,7 @@ from biconjugate.stats.means import student_quantile
 
 _MOST_UNKNOWN = 0.1  # The discounted chance of meeting a state with no data.
 _MOST_TILES = 64
+_NARROW = 500
 
 
 def estimate(
@@ -79,8 +81,10 @@ def estimate(
     encoding = Encoding.of(steps.states, steps.next_states, tiles)
     data = Transitions.of(steps, episodes, encoding, ratios, float(discount))
 
-    solution, values, half_width, unknown = _fit(data, encoding, widths, seed)
-    basis, weights = solution.basis, solution.weights
+    # On narrow products, threads only wait for each other: four times as long on a busy machine.
+    with threadpool_limits(1 if encoding.size <= _NARROW else None, "blas"):
+        basis, weights, half_width, unknown = _fit(data, encoding, widths, seed)
+        values = data.values(basis, weights)
     value = float(values[data.firsts].mean())
     _check_possible(data, value, half_width)
     cut_off = episodes.cut_off
@@ -119,9 +123,9 @@ def estimate(
 
 def _fit(
     data: Transitions, encoding: Encoding, hidden: list[int], seed: int
-) -> tuple[FixedPoint, np.ndarray, float, float]:
-    """Return the solution, its values, the interval's half-width and the chance of no data."""
-    solution = linear = FixedPoint(data, Basis(encoding))
+) -> tuple[Basis, np.ndarray, float, float]:
+    """Return the basis, its weights, the interval's half-width and the chance of no data."""
+    linear = FixedPoint(data, Basis(encoding))
     values = data.values(linear.basis, linear.weights)
     linear.check_values(values)
     unknown = linear.chance_of_unknown_states()
@@ -136,13 +140,12 @@ def _fit(
         half_width = margin(
             data, groups, linear.basis, lambda rows: (linear.basis, linear.weights_without(rows))
         )
-        return solution, values, half_width, unknown
+        return linear.basis, linear.weights, half_width, unknown
     from biconjugate.estimation.network import GROUPS, NetworkFit
 
     network = NetworkFit(data, encoding, hidden, seed, values)
-    solution = network.solution
-    half_width = margin(data, data.groups(GROUPS, seed), solution.basis, network.without)
-    return solution, data.values(solution.basis, solution.weights), half_width, unknown
+    half_width = margin(data, data.groups(GROUPS, seed), network.basis, network.without)
+    return network.basis, network.weights, half_width, unknown
 
 
 def _check_possible(data: Transitions, value: float, half_width: float) -> None:

@@ -1,4 +1,4 @@
-"""Training a network with TDRC until its values stop changing.
+"""Training a network with TDRC, for as long as episodes that it has not seen gain from it.
 
 The network's output then joins the linear features, and the fixed point over them is solved for.
 That removes the offset and scale that stochastic steps leave, which a long horizon magnifies.
@@ -19,11 +19,12 @@ from biconjugate.prediction.predictor import Predictor
 GROUPS = 10  # Each one costs a training.
 
 _BATCH = 32
-_FIRST_UPDATES = 1024  # At each stepsize, in the first round. Every round doubles it.
-_STEPSIZES = (3e-3, 1e-3, 3e-4, 1e-4)
-_MOST_ROUNDS = 8
-_SAMPLE = 2**15  # Rows encoded at once.
-_VALUE_TOLERANCE, _ROW_TOLERANCE = 0.01, 0.05  # Of the typical size of a value.
+_STEPSIZES = (3e-3, 1e-3, 3e-4, 1e-4)  # A round goes through them all.
+_FIRST_DRAWS = 2**11  # Rows at each stepsize in the first round. Every round doubles them.
+_MOST_DRAWS = 2**15  # At once.
+_MOST_ROUNDS = 12
+_PATIENCE = 3  # Rounds without a gain, which together are many times all the earlier ones.
+_LEAST_CHANGE = 0.01  # That counts as a gain, as a share of a typical value.
 
 
 class NetworkFit:
@@ -33,69 +34,68 @@ class NetworkFit:
         encoding: Encoding,
         hidden: Sequence[int],
         seed: int,
-        values: np.ndarray,
+        linear_values: np.ndarray,
     ) -> None:
-        """`values` are those of the linear fit."""
         self._data, self._encoding, self._hidden, self._seed = data, encoding, hidden, seed
         # The network learns values of about unit size, whatever the rewards' units.
-        self._centre = float(values.mean())
-        self._scale = float(np.hypot(values.std(), data.rewards.std())) or 1.0
-        earlier, rows = None, np.arange(len(values))
-        for self._rounds, basis in enumerate(islice(self._train(rows), _MOST_ROUNDS), start=1):  # noqa: B020
-            self.solution = FixedPoint(data, basis)
-            values = data.values(basis, self.solution.weights)
-            if earlier is not None and self._has_settled(values, values - earlier):
-                return
-            earlier = values
-        raise _not_converged("its values were still changing")
+        scale = np.hypot(linear_values.std(), data.rewards.std()) or 1.0
+        self._rewards = (data.rewards - (1 - data.discounts) * linear_values.mean()) / scale
+        self._rounds = self._best_rounds()
+        self.basis, self.weights = self.without(np.arange(0))
 
     def without(self, rows: np.ndarray) -> tuple[Basis, np.ndarray]:
-        """Train again from the start and for as long, with `rows` left out."""
-        kept = np.delete(np.arange(len(self._data.rewards)), rows)
-        if not self._data.weights[kept].any():
-            raise NoAnswerError("No rows are left.")
-        *_, basis = islice(self._train(kept), self._rounds)
-        return basis, FixedPoint(self._data, basis, kept).weights
+        """Train from the start, with `rows` left out."""
+        return next(islice(self._train(rows), self._rounds - 1, None))
 
-    def _train(self, rows: np.ndarray) -> Iterator[Basis]:
+    def _best_rounds(self) -> int:
+        data, groups = self._data, self._data.groups(5, self._seed)
+        if not groups:
+            raise NoAnswerError("One short episode is too little for a network.")
+        held_out, best, best_values, best_errors = groups[0], 0, 0, 0
+        weights = data.weights[held_out]
+        for rounds, fit in enumerate(islice(self._train(held_out), _MOST_ROUNDS), start=1):
+            values = data.values(*fit, held_out)
+            following = data.discounts[held_out] * data.next_values(*fit, held_out)
+            errors, change = data.rewards[held_out] + following - values, values - best_values
+            # Squared TD errors would reward smoothness. This asks whether the TD errors halfway
+            # between two fits pull towards the newer one.
+            is_better = weights @ (change * (errors + best_errors)) > 0
+            is_new = change @ change > _LEAST_CHANGE**2 * (values @ values)
+            if rounds == 1 or (is_better and is_new):
+                best, best_values, best_errors = rounds, values, errors
+            elif rounds == best + _PATIENCE:
+                return best
+        raise _not_converged("it was still improving at the limit of training")
+
+    def _train(self, left_out: np.ndarray) -> Iterator[tuple[Basis, np.ndarray]]:
+        """Yield the fit after each round."""
         data, random = self._data, np.random.default_rng(self._seed)
+        rows = np.delete(np.arange(len(data.rewards)), left_out)
+        # Drawing rows by their weights keeps large ratios out of the gradients.
+        cumulative = np.cumsum(data.weights[rows])
+        if cumulative[-1] == 0:
+            raise NoAnswerError("Too few episodes follow the target policy for a network.")
         network = Predictor(
             "tdrc", self._encoding.size, hidden=self._hidden, batch_size=_BATCH, seed=self._seed
         )
-        rewards = (data.rewards - (1 - data.discounts) * self._centre) / self._scale
-        # Drawing rows by their weights keeps large ratios out of the gradients.
-        cumulative, wanted = np.cumsum(data.weights[rows]), _FIRST_UPDATES * _BATCH
+        basis, wanted = Basis(self._encoding, network), _FIRST_DRAWS
         while True:
-            for stepsize in _STEPSIZES:
+            draws = min(wanted, _MOST_DRAWS)
+            for stepsize in np.repeat(_STEPSIZES, wanted // draws).tolist():
                 network.stepsize = stepsize
-                passes = int(np.clip(_SAMPLE // len(rows), 1, wanted // _SAMPLE))
-                for _ in range(wanted // (_SAMPLE * passes)):
-                    points = (np.arange(_SAMPLE) + random.random()) * (cumulative[-1] / _SAMPLE)
-                    drawn = rows[np.searchsorted(cumulative, points).clip(max=len(rows) - 1)]
-                    for part, x, x_next in data.blocks(
-                        Basis(self._encoding), random.permutation(drawn)
-                    ):
-                        try:
-                            network.fit(
-                                x,
-                                rewards[part],
-                                x_next,
-                                discount=data.discounts[part],
-                                passes=passes,
-                            )
-                        except DivergenceError:
-                            raise _not_converged("it diverged") from None
-            yield Basis(self._encoding, network)
+                points = (np.arange(draws) + random.random()) * (cumulative[-1] / draws)
+                drawn = np.searchsorted(cumulative, points).clip(max=len(rows) - 1)
+                self._learn(network, random.permutation(rows[drawn]))
+            yield basis, FixedPoint(data, basis, rows).weights
             wanted *= 2
 
-    def _has_settled(self, values: np.ndarray, change: np.ndarray) -> bool:
-        size = np.sqrt(np.mean(values**2) + self._data.rewards.var())
-        at_first = abs(change[self._data.firsts].mean())
-        in_rows = np.sqrt(np.mean(change**2))
-        return bool(at_first <= _VALUE_TOLERANCE * size and in_rows <= _ROW_TOLERANCE * size)
+    def _learn(self, network: Predictor, rows: np.ndarray) -> None:
+        for part, x, x_next in self._data.blocks(Basis(self._encoding), rows):
+            try:
+                network.fit(x, self._rewards[part], x_next, discount=self._data.discounts[part])
+            except DivergenceError:
+                raise _not_converged("it diverged") from None
 
 
 def _not_converged(reason: str) -> NoAnswerError:
-    return NoAnswerError(
-        f"The network has not converged: {reason}. Use a smaller one, more data, or tiles."
-    )
+    return NoAnswerError(f"The network has not converged: {reason}. Try other layers, or tiles.")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from biconjugate.estimation.reading.cells import Values
 from biconjugate.estimation.reading.log import Log
 from biconjugate.foundation.errors import InputError
 
@@ -78,11 +79,20 @@ def _probabilities(log: Log, policy: Policy) -> np.ndarray:
 
 
 def _states(log: Log) -> Iterator[Any]:
-    columns = list(log.states.values())
+    columns = list(map(_as_given, log.states.values()))
     if len(columns) == 1:
         return iter(columns[0])
     rows = zip(*columns, strict=True)
     return rows if any(isinstance(each, pl.Series) for each in columns) else map(np.array, rows)
+
+
+def _as_given(values: Values) -> Values:
+    """Whole numbers reach a policy as integers, so that it can look them up."""
+    if isinstance(values, pl.Series):
+        numbers = values.cast(pl.Int64, strict=False)
+        return values if numbers.has_nulls() else numbers.to_numpy()
+    is_whole = np.all((values == np.floor(values)) & (np.abs(values) < 2**53))
+    return values.astype(np.int64) if is_whole else values
 
 
 def _probability(answer: Any, action: str) -> float:

@@ -63,8 +63,8 @@ class Estimate:
     def disagrees(self) -> bool:
         """Whether the cross-check is further from the estimate than chance explains."""
         check = self.importance_sampling
-        # The factor widens 95% to 99%, so that a sound fit is seldom accused.
-        allowed = 1.31 * math.hypot(self.high - self.value, check.high - check.estimate)
+        # The factor makes it three standard errors, so that a sound fit is seldom accused.
+        allowed = 1.5 * math.hypot(self.high - self.value, check.high - check.estimate)
         return abs(self.value - check.estimate) > allowed + 1e-6 * np.abs(self.values).max()
 
     @property

@@ -1,5 +1,6 @@
 """Cells become numbers, flags or labels, or an error that names their row and column."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -136,7 +137,9 @@ class Column:
             self._labels.append(cells)
         else:
             complaint = f"{self._first_text.text[:60]!r} is not a plain number."
-            if self._first_number and self._kind == "either":
+            if re.search(r"\d[.,' ]\d{3}[.,]\d", self._first_text.text):
+                complaint += " Thousands separators need the option decimal."
+            elif self._first_number and self._kind == "either":
                 complaint += (
                     f" Row {self._first_number.row} has {self._first_number.text!r}; if the column "
                     "holds categories, list it under the option categorical."
@@ -159,6 +162,8 @@ class Column:
         self._labels.append(labels.str.replace(r"^(-?\d+)[.,]0+$", "${1}"))  # 3.0 names 3.
 
     def _as_text(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype == pl.String and not cells.has_nulls():
+            return cells
         if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
             raise InputError(f"Column {self.name!r} holds {cells.dtype}, not numbers or text.")
         if cells.dtype.is_temporal() and self._kind != "labels":
@@ -181,8 +186,11 @@ def flags(cells: pl.Series, rows: np.ndarray, column: str, source: Source) -> np
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         numbers = cells.cast(pl.Float64)
     elif cells.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
-        cells = tidy(cells.cast(pl.String))
-        numbers = _with_either_mark(cells).fill_null(_meaning(cells, _FLAGS))
+        cells = cells.cast(pl.String)
+        distinct = cells.unique()
+        words = tidy(distinct)
+        meanings = _with_either_mark(words).fill_null(_meaning(words, _FLAGS))
+        numbers = cells.replace_strict(distinct, meanings, return_dtype=pl.Float64)
     else:
         raise InputError(f"Column {column!r} holds {cells.dtype}, not true and false.")
     values = numbers.to_numpy()

@@ -16,7 +16,7 @@ from biconjugate.foundation.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 100  # The header is looked for this far down.
-_BLOCK_CHARACTERS = 2**22
+_BLOCK_CHARACTERS = 2**23
 
 
 class CsvFile(Source):
@@ -66,10 +66,11 @@ class CsvFile(Source):
                 for index in np.flatnonzero(ragged):
                     expected = width if counts[index] != width else len(self.names)
                     raise InputError(
-                        f"Row {rows[index]} has {counts[index]} cells where {expected} are "
-                        f"expected. A cell that holds {self.separator!r} needs quotes."
+                        f"Row {rows[index]} should have {expected} cells, but has "
+                        f"{counts[index]}. A cell that holds {self.separator!r} needs quotes."
                     )
-                yield rows, {name: cells.gather(starts + self.names.index(name)) for name in names}
+                firsts = pl.Series(starts, dtype=pl.UInt32)
+                yield rows, {name: cells.gather(firsts + self.names.index(name)) for name in names}
 
     def _split(self, text: str) -> tuple[pl.Series, np.ndarray, np.ndarray]:
         """Return all cells end to end, how many each row has, and whether it has any content."""

@@ -131,9 +131,10 @@ def _matched(states: States, next_states: States) -> States:
 
 
 def _refuse_near_duplicates(name: str, labels: pl.Series, rows: np.ndarray, source: Source) -> None:
-    """ "Red" beside "red" may be a slip or a second category, and only the user knows which."""
+    """A label in two letter cases may be a slip or a second category, and only the user knows which."""
     distinct = labels.unique(maintain_order=True)
-    keys = distinct.str.to_lowercase().str.strip_suffix(".")
+    invisible = r"\x1b\[[\d;]*m|[\p{Cc}\p{Cf}]"
+    keys = distinct.str.replace_all(invisible, "").str.to_lowercase().str.strip_suffix(".")
     for index in (~keys.is_first_distinct()).arg_true():
         label, twin = distinct[index], distinct.filter(keys == keys[index])[0]
         raise source.fault(
