@@ -11,7 +11,8 @@ import numpy as np
 import biconjugate as bc
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
-from biconjugate.networks.simd import LANES, keep_rolled, load, multiply_add, store, zeros
+from biconjugate.networks.arrays import LANES, zeros
+from biconjugate.networks.simd import keep_rolled, load, multiply_add, store
 
 
 def pin_to_one_core():

@@ -22,7 +22,7 @@ CASES = [
 ]
 SCRIPT = """
 import sys, pytest
-from biconjugate.networks.simd import LANES
+from biconjugate.networks.arrays import LANES
 assert LANES == int(sys.argv[1]), LANES
 sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[2:]]))
 """

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from biconjugate.foundation.program import Program
+from biconjugate.networks.arrays import LANES, staggered
 from biconjugate.networks.liveness import add_liveness
 from biconjugate.networks.products import (
     GATE,
@@ -13,7 +14,6 @@ from biconjugate.networks.products import (
     add_product,
     transpose,
 )
-from biconjugate.networks.simd import LANES, staggered
 
 seeds = st.integers(0, 2**32 - 1)
 # Few distinct block shapes, because each one is compiled.

@@ -6,8 +6,9 @@ import numpy as np
 
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
+from biconjugate.networks.arrays import LANES
 from biconjugate.networks.heads import Terms, by_sample
-from biconjugate.networks.simd import LANES, keep_rolled, load, store, where_less, zero_block
+from biconjugate.networks.simd import keep_rolled, load, store, where_less, zero_block
 
 _LOWEST = np.finfo(np.float32).min
 

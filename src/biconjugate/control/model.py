@@ -9,10 +9,11 @@ from biconjugate.control.reward_scale import RewardScale
 from biconjugate.control.secondary import make_secondary
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
+from biconjugate.networks.arrays import LANES
 from biconjugate.networks.network import Network
 from biconjugate.networks.optimizers import Optimizer, Trainable, flushed
 from biconjugate.networks.products import UNCHANGED, copy_finished
-from biconjugate.networks.simd import LANES, load, multiply_add, store
+from biconjugate.networks.simd import load, multiply_add, store
 from biconjugate.rules import SMOOTHED
 
 

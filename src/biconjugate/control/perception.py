@@ -12,17 +12,8 @@ from biconjugate.environments.observations import Encoding
 from biconjugate.environments.port import HAS_MASK, Port
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
-from biconjugate.networks.simd import (
-    LANES,
-    keep_rolled,
-    load,
-    padded,
-    staggered,
-    store,
-    where_less,
-    zero_block,
-    zeros,
-)
+from biconjugate.networks.arrays import LANES, padded, staggered, zeros
+from biconjugate.networks.simd import keep_rolled, load, store, where_less, zero_block
 
 # A feature that has hardly varied yet would otherwise enter the network as an enormous number.
 STANDARD_LIMIT = 10.0

@@ -12,7 +12,7 @@ from biconjugate.control.perception import Bounds, Records, write_record
 from biconjugate.environments.port import ACTION, EXPLORATORY, REWARD, TERMINATED, Port
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.streams import below
-from biconjugate.networks.simd import zeros
+from biconjugate.networks.arrays import zeros
 
 HEAD, FILLED, TRANSITIONS = range(3)  # Entries of `cursor`. HEAD holds the current observation.
 USABLE, TERMINAL, DRAWN, NOT_GREEDY = 1, 2, 4, 8  # Bits of `flags`.

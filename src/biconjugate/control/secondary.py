@@ -11,13 +11,13 @@ import numpy as np
 
 from biconjugate.control.blueprint import Blueprint
 from biconjugate.foundation.program import Program
+from biconjugate.networks.arrays import zeros
 from biconjugate.networks.connections import Dense
 from biconjugate.networks.heads import Head, Terms
 from biconjugate.networks.network import Network, Pass
 from biconjugate.networks.optimizers import Optimizer, Trainable
 from biconjugate.networks.parameters import Layout
 from biconjugate.networks.products import add_scaled
-from biconjugate.networks.simd import zeros
 
 
 class Secondary(ABC):

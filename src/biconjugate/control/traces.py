@@ -13,11 +13,12 @@ from biconjugate.control.replay import Batch
 from biconjugate.environments.port import EXPLORATORY, Port
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
+from biconjugate.networks.arrays import LANES, zeros
 from biconjugate.networks.heads import Terms, scale_terms
 from biconjugate.networks.network import Pass
 from biconjugate.networks.optimizers import flushed
 from biconjugate.networks.products import clear
-from biconjugate.networks.simd import LANES, load, multiply_add, store, zeros
+from biconjugate.networks.simd import load, multiply_add, store
 
 
 class Traces:

@@ -18,9 +18,9 @@ from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Operation, Program
 from biconjugate.foundation.user_code import UserCode
 from biconjugate.foundation.user_functions import users_function
+from biconjugate.networks.arrays import zeros
 from biconjugate.networks.heads import Terms, scale_terms
 from biconjugate.networks.network import Pass
-from biconjugate.networks.simd import zeros
 
 
 class Errors(NamedTuple):

@@ -14,9 +14,9 @@ import numpy as np
 from biconjugate.environments.observations import Encoding
 from biconjugate.foundation.errors import InputError, import_extra
 from biconjugate.foundation.program import Program
+from biconjugate.networks.arrays import padded, zeros
 from biconjugate.networks.parameters import Layout
 from biconjugate.networks.products import UNCHANGED, Finish
-from biconjugate.networks.simd import padded, zeros
 
 torch = import_extra("torch", "torch")
 

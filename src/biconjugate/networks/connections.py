@@ -11,6 +11,7 @@ import numpy as np
 
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Operation, Program
+from biconjugate.networks.arrays import LANES, padded, staggered, zeros
 from biconjugate.networks.liveness import Live, add_liveness
 from biconjugate.networks.products import (
     KEEP,
@@ -26,17 +27,7 @@ from biconjugate.networks.products import (
     strips,
     transpose,
 )
-from biconjugate.networks.simd import (
-    LANES,
-    load,
-    lowest_bit,
-    multiply_add,
-    nonzero_lanes,
-    padded,
-    staggered,
-    store,
-    zeros,
-)
+from biconjugate.networks.simd import load, lowest_bit, multiply_add, nonzero_lanes, store
 
 _FEW_SAMPLES = 4  # Up to here, transposing a matrix costs more than the product with it.
 

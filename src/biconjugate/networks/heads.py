@@ -11,6 +11,7 @@ import numpy as np
 
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Operation, Program
+from biconjugate.networks.arrays import LANES, padded, zeros
 from biconjugate.networks.parameters import Initialisation, Layout, add_initialisation
 from biconjugate.networks.products import (
     Finish,
@@ -23,17 +24,14 @@ from biconjugate.networks.products import (
     strips,
 )
 from biconjugate.networks.simd import (
-    LANES,
     indices,
     keep_rolled,
     load,
     multiply_add,
-    padded,
     row_totals,
     store,
     total,
     zero_block,
-    zeros,
 )
 
 # Up to here a dense product wins, because sums in memory wait on each other's stores.

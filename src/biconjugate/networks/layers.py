@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from biconjugate.foundation.program import Program
+from biconjugate.networks.arrays import staggered, zeros
 from biconjugate.networks.connections import Dense, Inputs
 from biconjugate.networks.liveness import add_liveness
 from biconjugate.networks.normalisation import Normalised, add_curvature, apply_jacobian, normalise
@@ -23,7 +24,6 @@ from biconjugate.networks.products import (
     column_totals,
     copy_finished,
 )
-from biconjugate.networks.simd import staggered, zeros
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ import numpy as np
 
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
-from biconjugate.networks.simd import LANES, load, nonzero_lanes, zero_block
+from biconjugate.networks.arrays import LANES
+from biconjugate.networks.simd import load, nonzero_lanes, zero_block
 
 
 class Live(NamedTuple):

@@ -8,12 +8,12 @@ import numpy as np
 
 from biconjugate.foundation.errors import InputError
 from biconjugate.foundation.program import Program
+from biconjugate.networks.arrays import like
 from biconjugate.networks.connections import Convolution, Dense, Sparse, Window
 from biconjugate.networks.heads import Head, Terms
 from biconjugate.networks.layers import Activity, Layer, Tangent
 from biconjugate.networks.parameters import Initialisation, Layout
 from biconjugate.networks.products import UNCHANGED, Finish
-from biconjugate.networks.simd import like
 
 LEAKY_SLOPE = 0.01
 

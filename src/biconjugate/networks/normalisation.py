@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from biconjugate.foundation.compilation import inline
+from biconjugate.networks.arrays import LANES, zeros
 from biconjugate.networks.products import Finish, finisher
-from biconjugate.networks.simd import LANES, load, multiply_add, store, total, zero_block, zeros
+from biconjugate.networks.simd import load, multiply_add, store, total, zero_block
 
 EPSILON = 1e-5
 

@@ -1,4 +1,4 @@
-"""Optimizers, each one vector pass over a flat array. They move along the update, not against it."""
+"""Optimizers, each one vector pass over a flat array. They move along the update."""
 
 import math
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ import numpy as np
 
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
+from biconjugate.networks.arrays import LANES
 from biconjugate.networks.parameters import Layout
-from biconjugate.networks.simd import LANES, load, multiply_add, store, where_less
+from biconjugate.networks.simd import load, multiply_add, store, where_less
 
 OptimizerName = Literal["sgd", "adagrad", "rmsprop", "adam"]
 

@@ -9,7 +9,7 @@ import numpy as np
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program
 from biconjugate.foundation.streams import below, normal, uniform
-from biconjugate.networks.simd import padded, row_stride, zeros
+from biconjugate.networks.arrays import padded, row_stride, zeros
 
 Initialisation = Literal["xavier", "sparse"]
 
@@ -45,7 +45,7 @@ class Layout:
 
     def add(self, name: str, rows: int, columns: int, *, pad_rows: bool = False) -> Slot:
         padded_shape = (padded(rows) if pad_rows else rows, padded(columns))
-        # Only tall, wide matrices gain more from staggered rows than the optimizer loses on the gaps.
+        # Only large matrices gain more from staggered rows than the optimizer loses on the gaps.
         stride = row_stride(columns) if min(rows, columns) > 128 else padded(columns)
         slot = self.slots[name] = Slot(self.size, (rows, columns), padded_shape, stride)
         self.size = slot.stop

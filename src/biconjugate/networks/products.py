@@ -11,10 +11,9 @@ import numpy as np
 
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Operation, Program
+from biconjugate.networks.arrays import LANES, REGISTERS, zeros
 from biconjugate.networks.liveness import Live
 from biconjugate.networks.simd import (
-    LANES,
-    REGISTERS,
     indices,
     keep_rolled,
     load,
@@ -26,7 +25,6 @@ from biconjugate.networks.simd import (
     transposed,
     where_less,
     zero_block,
-    zeros,
 )
 
 KEEP, RECTIFY, GATE = range(3)
@@ -211,7 +209,7 @@ def dot(features: np.ndarray, sample: int, matrix: np.ndarray, output: int) -> n
 def row_products(
     out: np.ndarray, features: np.ndarray, matrix: np.ndarray, bias: np.ndarray
 ) -> None:
-    """out = matrix @ features.T + bias[:, None], for a `matrix` of few rows. Nothing is transposed."""
+    """out = matrix @ features.T + bias[:, None], for a `matrix` of few rows."""
     outputs, samples = out.shape
     whole = samples - samples % LANES
     for sample in range(0, whole, LANES):

@@ -12,67 +12,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
-import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-
-def _vector_registers() -> tuple[int, int]:
-    """Return the floats per register and the number of registers, by asking the code generator."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    triple, features = binding.get_process_triple(), numba.config.CPU_FEATURES
-    if not triple.startswith("x86"):
-        return 4, 32
-    machine = binding.Target.from_triple(triple).create_target_machine(
-        cpu=numba.config.CPU_NAME or binding.get_host_cpu_name(),
-        features=get_host_cpu_features() if features is None else features,
-    )
-    probe = "define <16 x float> @f(<16 x float> %x) {%y = fadd <16 x float> %x, %x\n"
-    assembly = machine.emit_assembly(binding.parse_assembly(probe + "ret <16 x float> %y}"))
-    return (16, 32) if "zmm" in assembly else (8, 16) if "ymm" in assembly else (4, 16)
-
-
-LANES, REGISTERS = _vector_registers()
+from biconjugate.networks.arrays import LANES
 
 _INDEX = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _ZERO = ir.Constant(_VECTOR, None)
 
 Grid = list[list[Any]]  # A block while its code is generated: LLVM vectors by row and column.
-
-
-def padded(width: int) -> int:
-    """Round up to whole vectors."""
-    return -(-width // LANES) * LANES
-
-
-def zeros(*shape: int) -> np.ndarray:
-    """Return float32 zeros that start on a cache line."""
-    size = int(np.prod(shape))
-    raw = np.zeros(size + 16, dtype=np.float32)
-    start = -raw.ctypes.data % 64 // 4
-    return raw[start : start + size].reshape(shape)
-
-
-def row_stride(width: int) -> int:
-    """Return a distance between rows at which a column does not crowd into few sets of the cache."""
-    return padded(width) + 16 * (padded(width) % 128 == 0)
-
-
-def staggered(rows: int, width: int) -> np.ndarray:
-    """Return zeros of whole vectors, with rows `row_stride` apart."""
-    return zeros(rows, row_stride(width))[:, : padded(width)]
-
-
-def like(matrix: np.ndarray) -> np.ndarray:
-    """Return zeros with the shape and the strides of `matrix`."""
-    return zeros(len(matrix), matrix.strides[0] // 4)[:, : matrix.shape[1]]
 
 
 class Block(types.Type):
@@ -330,7 +282,7 @@ def nonzero_lanes(context: Any, block: Any) -> Any:
 
 @intrinsic
 def keep_rolled(context: Any) -> Any:
-    """Stop the compiler from unrolling the enclosing loop, which would spill a block's registers."""
+    """Stop the compiler from unrolling the enclosing loop, which would spill registers."""
 
     def generate(context: Any, builder: Any, *_: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [])

@@ -9,11 +9,11 @@ import numpy as np
 from biconjugate.foundation.compilation import inline
 from biconjugate.foundation.program import Program, call
 from biconjugate.foundation.streams import INITIALISATION, new_stream, seed_stream
+from biconjugate.networks.arrays import zeros
 from biconjugate.networks.heads import Head, Terms
 from biconjugate.networks.network import Architecture, Network
 from biconjugate.networks.optimizers import Optimizer, Trainable
 from biconjugate.networks.parameters import Layout
-from biconjugate.networks.simd import zeros
 from biconjugate.prediction import linear
 from biconjugate.prediction.linear import Method
 from biconjugate.prediction.transitions import (
