@@ -26,6 +26,7 @@ def coverage():
         truth = process.value(discount, options.get("on_policy", False))
         return lambda seed: (process.log(seed, episodes, **options), truth), "state", discount
 
+    numbers = lambda seed: drifting_log(seed, 200, 10), "x0,x1,x2", 0.9
     cases = {
         "on-policy": tabular(on_policy=True),
         "off-policy": tabular(),
@@ -36,11 +37,8 @@ def coverage():
         "off-policy, cut off, discount 1": tabular(1, limit=4),
         "off-policy, 20 episodes": tabular(episodes=20),
         "off-policy, one episode of 1,000 steps": tabular(0.9, endless, 1, limit=1000),
-        "off-policy, cut off, 3 numbers": (
-            lambda seed: drifting_log(seed, 200, 10),
-            "x0,x1,x2",
-            0.9,
-        ),
+        "off-policy, cut off, 3 numbers": numbers,
+        "the same with a network": numbers,
     }
     print(f"Of {REPETITIONS} logs: 95% intervals that hold the truth; false disagreements")
     for name, (draw, features, discount) in cases.items():
@@ -49,7 +47,8 @@ def coverage():
             log, truth = draw(seed)
             if log["episode"].n_unique() == 1:  # Its first state is all that is asked about.
                 truth = endless.values(discount)[int(log["state"][0][1:])]
-            result = bc.estimate(log, features, discount=discount)
+            hidden = [32, 32] if "network" in name else None
+            result = bc.estimate(log, features, discount=discount, hidden=hidden)
             covered += result.low <= truth <= result.high
             alarms += result.disagrees
         print(f"  {name:<42}{covered / REPETITIONS:7.1%}{alarms / REPETITIONS:7.1%}")

@@ -99,9 +99,11 @@ def test_long_episode_numbers_stay_apart(saved):
     assert answer(saved(log.write_csv())).expected == answer(LOG)
 
 
-def test_times_may_give_the_order():
-    times = LOG.with_columns((pl.col("step") ** 2).cast(pl.Date)).reverse()
-    assert answer(times).expected[:3] == pytest.approx(answer(LOG).expected[:3])
+@pytest.mark.parametrize("kind", [pl.Date, pl.Datetime("ms"), pl.Datetime("ms", "UTC")])
+def test_times_may_give_the_order(saved, kind):
+    times = LOG.with_columns((pl.col("step") ** 2).cast(kind)).reverse()
+    for log in (times, saved(times.write_csv())):
+        assert answer(log).expected[:3] == pytest.approx(answer(LOG).expected[:3])
 
 
 @pytest.mark.parametrize(

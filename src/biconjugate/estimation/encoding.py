@@ -39,8 +39,8 @@ class Encoding:
         numbers, categories = {}, {}
         for name, values in states.items():
             if isinstance(values, pl.Series):
-                seen = values if next_states is None else pl.concat([values, next_states[name]])  # type: ignore[type-var]
-                categories[name] = seen.unique().sort().to_list()
+                following = values if next_states is None else pl.Series(next_states[name])
+                categories[name] = sorted({*values.unique(), *following.unique()})
             else:
                 low, high = float(values.min()), float(values.max())
                 spread = float(values.std()) if low < high else 0.0

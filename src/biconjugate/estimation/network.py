@@ -51,7 +51,8 @@ class NetworkFit:
         data, groups = self._data, self._data.groups(5, self._seed)
         if not groups:
             raise NoAnswerError("One short episode is too little for a network.")
-        held_out, best, best_values, best_errors = groups[0], 0, 0, 0
+        held_out, best = groups[0], 0
+        best_values = best_errors = np.zeros(len(held_out))
         weights = data.weights[held_out]
         for rounds, fit in enumerate(islice(self._train(held_out), _MOST_ROUNDS), start=1):
             values = data.values(*fit, held_out)

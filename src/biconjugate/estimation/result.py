@@ -150,8 +150,8 @@ class Estimate:
                 "Ratios": f"largest {facts.largest_ratio:.3g} (row {facts.largest_ratio_row}); the "
                 f"top 1% hold {facts.top_ratios_share:.0%} of the weight; "
                 f"{facts.zero_ratios_share:.0%} are zero",
-                "Coverage": f"{facts.coverage:.1%} (standard error {facts.coverage_error:.1%}) of "
-                "the target's choices are in the log",
+                "Coverage": f"mean ratio {facts.coverage:.3f} (standard error "
+                f"{facts.coverage_error:.3f}); it is 1 if the log has all the target's actions",
             }
         table = [
             textwrap.fill(f"{name:<16}{text}", 100, subsequent_indent=" " * 16)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import polars as pl
@@ -109,5 +109,5 @@ class CsvFile(Source):
             raise InputError(f"{self._path} is not a CSV file ({error}).") from None
 
 
-def _records(lines: Iterable[str], separator: str, strict: bool = False) -> "csv.Reader":
+def _records(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

@@ -1,6 +1,8 @@
 """Reading a whole log into checked arrays."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +32,7 @@ class Log:
     truncated: np.ndarray
     columns: dict[str, Any]  # The other parts of the layout that the log has.
 
-    def fault(self, index: int, part: str, complaint: str) -> InputError:
+    def fault(self, index: Any, part: str, complaint: str) -> InputError:
         return self.source.fault(self.rows[index], getattr(self.layout, part), complaint)
 
 
@@ -80,8 +82,7 @@ def read_log(source: Source, layout: Layout, decimal: str | None) -> Log:
         cutoffs.append(cut)
         for part, column in parts.items():
             cells = block[column.name]
-            is_time = part == "step" and cells.dtype.is_temporal()
-            column.add(_ticks(cells) if is_time else cells, rows)
+            column.add(_ticks(cells) if part == "step" else cells, rows)
         now.add(block, rows)
         then.add({to: _unless_ended(block[to], block[name], ended) for name, to in pairs}, rows)
     if not numbered:
@@ -104,20 +105,26 @@ def read_log(source: Source, layout: Layout, decimal: str | None) -> Log:
     )
 
 
-def _ticks(times: pl.Series) -> pl.Series:
-    """Times give an order, and doubling them keeps them from passing for a count of steps."""
-    ticks = times.to_physical()
-    return 2 * (ticks - ticks.min())
+def _ticks(steps: pl.Series) -> pl.Series:
+    """Return times as even numbers, which cannot pass for a count of steps, and others as given."""
+    if steps.dtype == pl.String and re.match(r"\s*\d{4}-\d\d-\d\d", steps[0] or ""):
+        with suppress(pl.exceptions.PolarsError):  # Then the cell is refused as a number.
+            steps = steps.str.strip_chars().str.to_datetime(time_zone="UTC")
+    return 2 * steps.to_physical().cast(pl.Float64) if steps.dtype.is_temporal() else steps
 
 
 def _unless_ended(following: pl.Series, current: pl.Series, ended: np.ndarray) -> pl.Series:
     """Nothing follows an ending, so whatever a log puts there is not read."""
-    if following.dtype != current.dtype:
-        if following.dtype.is_nested() or current.dtype.is_nested():
+    if following.dtype.is_nested() or current.dtype.is_nested():
+        try:
+            current = current.cast(following.dtype)
+        except pl.exceptions.PolarsError:
             return following
-        if not (following.dtype.is_numeric() and current.dtype.is_numeric()):
-            common = pl.Categorical if current.dtype in (pl.Categorical, pl.Enum) else pl.String
-            following, current = (c.cast(pl.String).cast(common) for c in (following, current))
+    elif following.dtype != current.dtype and not (
+        following.dtype.is_numeric() and current.dtype.is_numeric()
+    ):
+        common = pl.Categorical if current.dtype in (pl.Categorical, pl.Enum) else pl.String
+        following, current = (c.cast(pl.String).cast(common) for c in (following, current))
     return pl.select(pl.when(pl.Series(ended)).then(current).otherwise(following)).to_series()
 
 
@@ -131,7 +138,7 @@ def _matched(states: States, next_states: States) -> States:
 
 
 def _refuse_near_duplicates(name: str, labels: pl.Series, rows: np.ndarray, source: Source) -> None:
-    """A label in two letter cases may be a slip or a second category, and only the user knows which."""
+    """A label in two letter cases may be a slip or two categories. Only the user knows which."""
     distinct = labels.unique(maintain_order=True)
     invisible = r"\x1b\[[\d;]*m|[\p{Cc}\p{Cf}]"
     keys = distinct.str.replace_all(invisible, "").str.to_lowercase().str.strip_suffix(".")

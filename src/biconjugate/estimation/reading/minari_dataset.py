@@ -32,12 +32,10 @@ class MinariLog(Table):
             raise InputError("The Minari dataset has no episodes.")
         self._encoding = Encoding(list(leaves_of(dataset.observation_space)))
         lengths = [len(episode.rewards) for episode in episodes]
-        columns: dict[str, Any] = {}
-        for key in episodes[0].infos or {}:
-            # The first info comes from `reset`, and each later one from the step just taken.
-            parts = [(episode.infos or {}).get(key) for episode in episodes]
-            if [np.shape(part) for part in parts] == [(length + 1,) for length in lengths]:
-                columns[key] = np.concatenate([part[1:] for part in parts])
+        columns: dict[str, Any] = {
+            key: np.concatenate([_info(episode, key) for episode in episodes])
+            for key in episodes[0].infos or {}
+        }
         columns |= {
             "episode": np.repeat([episode.id for episode in episodes], lengths),
             "step": np.concatenate([np.arange(length) for length in lengths]),
@@ -78,6 +76,14 @@ def _load(log: str | os.PathLike[str]) -> Any:
             "If you trust it, pass minari.load_dataset(...) to bc.estimate."
         )
     return import_extra("minari", "minari").MinariDataset(found[0])
+
+
+def _info(episode: Any, key: str) -> np.ndarray:
+    """Return a number for each step, without the one from `reset`; NaN if there are none."""
+    values, steps = np.asarray((episode.infos or {}).get(key)), len(episode.rewards)
+    if values.dtype.kind in "biuf" and values.size in (steps, steps + 1):
+        return values.reshape(-1)[values.size - steps :]
+    return np.full(steps, np.nan)
 
 
 def _part(episode: Any, leaf: Leaf) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Tables whose columns have types, and the choice of a source for what the user gave."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -88,6 +89,9 @@ def _series(name: str, column: Any) -> pl.Series:
     if array.dtype.kind in "OS":
         missing = np.asarray(column.isna()) if hasattr(column, "isna") else np.equal(array, None)  # type: ignore[call-overload]
         array = np.where(missing, "", array).astype(str)
-    cells = pl.Series(array.reshape(len(array), -1) if array.ndim > 2 else array)
+    width = math.prod(array.shape[1:])
+    if width == 0:
+        raise InputError(f"Column {name!r} must have a value for each row.")
+    cells = pl.Series(array.reshape(-1) if width == 1 else array.reshape(-1, width))
     is_category = getattr(getattr(column, "dtype", None), "name", "") == "category"
     return cells.cast(pl.String).cast(pl.Categorical) if is_category else cells
