@@ -77,14 +77,14 @@ def resolve_settings(
                 values |= _downsampling(environment.leaves[0].shape, asked.channel_axis)
     elif is_minatar:
         values |= _THESIS_MINATAR
-        if given.get("optimizer", "rmsprop") == "rmsprop":
+        if "optimizer" not in given or asked.optimizer == "rmsprop":
             values |= _MINATAR_RMSPROP
     elif environment.name.startswith(_WIDE_TASKS):
         values["hidden"] = [64, 64]
     values |= algorithm.defaults
     if is_minatar and "target_refresh" in algorithm.defaults:
         values["target_refresh"] = 1000
-    if given.get("optimizer") == "rmsprop":
+    if asked.optimizer == "rmsprop":
         values.setdefault("square_decay", 0.99)
     settings = ControlSettings.parse({**values, **given, **algorithm.fixed})
     unused = _unused(name, algorithm, settings, has_torso)

@@ -1,7 +1,7 @@
 """Validation of settings, with one-line errors."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args, get_origin
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
@@ -34,13 +34,14 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_booleans_as_numbers(cls, value: Any, info: ValidationInfo) -> Any:
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
+    def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and annotation is not bool:
             raise ValueError("true and false are not allowed here")
-        return value
+        is_keyword = any(
+            get_origin(kind) is Literal for kind in (annotation, *get_args(annotation))
+        )
+        return value.strip().lower() if is_keyword and isinstance(value, str) else value
 
 
 def whole_number(name: str, value: Any, low: int = 0, high: int = MAX_SEED) -> int:
