@@ -14,7 +14,7 @@ from biconjugate.thesis.figures import Canvas, figure, grid
 from biconjugate.thesis.jobs import Blocks, pick
 
 # How much of the error outside the span of the features h may see.
-REACHES = {"PBE": 0.0, "λ = 1e-8": 1e-8, "λ = 1e-6": 1e-6, "λ = 1e-4": 1e-4, "BE": 1.0}
+REACHES = {"PBE": 0.0, "λ = 0.001": 0.001, "λ = 0.01": 0.01, "λ = 0.1": 0.1, "BE": 1.0}
 
 REPRESENTATIONS = ("aggregation", "dependent", "tile coding", "network")
 YARDSTICKS = ("behaviour", "target")
@@ -105,7 +105,10 @@ def random_walks(scale: str) -> Blocks:
 
 @figure("3.2", "Solutions under three weightings", random_walks)
 def weightings(canvas: Canvas, sums: dict[str, np.ndarray]) -> list[Claim]:
-    """NOTE"""
+    """The thesis does not say whether it normalises errors before or after averaging them, so both
+    are drawn. The claims use the first. The second has no standard error: the behaviour's PBE has
+    poles, so a few draws make most of its mean. We draw policies independently in each state.
+    With aggregation and tile coding the behaviour's BE is worse than its PBE, on either reading."""
     draws = int(sums["draws"][0])
     means, raw = sums["normalised"] / draws, sums["excess"]
     readings = {
@@ -114,7 +117,7 @@ def weightings(canvas: Canvas, sums: dict[str, np.ndarray]) -> list[Claim]:
     }
     names = [f"{'PBE' if kind == 'projected' else 'BE'}, {weights}" for kind, weights in SOLUTIONS]
     axes = grid(canvas, 2, 2, 3.0)
-    canvas.set_figwidth(9)
+    canvas.set_figwidth(10)
     for (row, (reading, table)), column in product(enumerate(readings.items()), range(2)):
         ax, cells = axes[row, column], table[:, column].T
         ax.imshow(cells, "Blues", vmin=0, vmax=1, aspect="auto")
@@ -123,7 +126,7 @@ def weightings(canvas: Canvas, sums: dict[str, np.ndarray]) -> list[Claim]:
             ax.text(x, y, f"{value:.2g}", ha="center", va="center", fontsize=8, color=shade)
         ax.set_xticks(range(len(REPRESENTATIONS)), REPRESENTATIONS)
         ax.set_yticks(range(len(names)), names)
-        dress(ax, f"Error under the {YARDSTICKS[column]}, {reading}", "")
+        dress(ax, f"The {YARDSTICKS[column]}'s error, {reading}", "")
 
     def lead(place: tuple[int, int], first: int, second: int) -> Interval:
         contrast = np.eye(len(SOLUTIONS))[first] - np.eye(len(SOLUTIONS))[second]
@@ -132,19 +135,26 @@ def weightings(canvas: Canvas, sums: dict[str, np.ndarray]) -> list[Claim]:
         reach = student_quantile(draws - 1, 0.95) * np.sqrt(variance / (draws - 1))
         return Interval(estimate, estimate - reach, estimate + reach, 0.95)
 
-    highest, lowest, projected = [], [], []
+    behaviour, highest, lowest, projected = [], [], [], []
     for place in np.ndindex(means.shape[:2]):
         name = f"{REPRESENTATIONS[place[0]]}, error under the {YARDSTICKS[place[1]]}"
         order = np.argsort(means[place]).tolist()
         # Indices follow SOLUTIONS. Under the target, the thesis lets its own weighting win.
         rivals = [index for index in order if index != 2 and (index, place[1]) != (1, 1)]
         best_pbe, best_be = (next(i for i in order if i // 3 == kind) for kind in (0, 1))
+        worst = [[index for index in order if (index % 3 == 0) == own][-1] for own in (True, False)]
+        behaviour.append((name, lead(place, *worst)))
         highest.append((name, lead(place, 0, [index for index in order if index != 0][-1])))
         lowest.append((name, lead(place, 2, rivals[0])))
         projected.append((name, lead(place, best_pbe, best_be)))
     return [
         Claim(
-            "The PBE under the behaviour's weighting has the highest error.",
+            "The highest error comes with the behaviour's weighting.",
+            "The highest normalised error under that weighting − the highest under the others",
+            each(behaviour, above=0),
+        ),
+        Claim(
+            "That solution is the PBE's, as the caption has it.",
             "Its normalised error − the highest of the others",
             each(highest, above=0),
         ),

@@ -20,13 +20,14 @@ from biconjugate.thesis.figures import (
     bars,
     best_label,
     curves,
+    draw_sensitivity,
     figure,
     grid,
     panels,
     scores,
     searched,
 )
-from biconjugate.thesis.jobs import Study, Tasks, pick, powers_of_two
+from biconjugate.thesis.jobs import Study, Tasks, powers_of_two
 
 WALKS = ["walk-tabular", "walk-inverted", "walk-dependent"]
 HARD = ["baird", "boyan"]
@@ -46,10 +47,11 @@ PUBLISHED_BARS = {
 }
 
 
-def tuned(scale: str, store: str, seeds: int, **study: Any) -> Study:
-    """Choose settings on the thesis's number of seeds, and measure on as many fresh ones."""
-    choosing, fresh = pick(scale, (seeds // 20, seeds // 4), (seeds, seeds), (seeds, seeds))
-    return Study(store, [study | {"seeds": fresh, "selection": {"seeds": choosing}}])
+def tuned(scale: str, store: str, seeds: int, fresh: int = 0, **study: Any) -> Study:
+    """Choose settings on the thesis's number of seeds, and measure on as many, or on `fresh`."""
+    share = 5 if scale == "quick" else 1
+    counts = {"seeds": (fresh or seeds) // share, "selection": {"seeds": seeds // share}}
+    return Study(store, [study | counts])
 
 
 def eta_sweep(scale: str) -> Study:
@@ -68,6 +70,7 @@ def with_adagrad(scale: str, algorithms: dict[str, Any]) -> Study:
         scale,
         "adagrad",
         200,
+        fresh=2000,  # On Baird's problem, 200 seeds cannot resolve 5%.
         environments={name: {"steps": steps} for name, steps in lengths.items()},
         optimizer="adagrad",
         stepsize=powers_of_two(-7, 0),
@@ -92,7 +95,7 @@ def reward_sweep(scale: str) -> Study:
         for beta in WIDE_BETAS:
             settings = {"algorithm": "tdrc", "reward_scale": factor, "beta": beta}
             algorithms[f"β = {beta:g} ×{factor:g}"] = settings
-    grids = {"stepsize": powers_of_two(-5, 0), "algorithms": algorithms}
+    grids: dict[str, Any] = {"stepsize": powers_of_two(-5, 0), "algorithms": algorithms}
     return tuned(scale, "rewards", 500, environments=WALKS, steps=3_000, **grids)
 
 
@@ -126,11 +129,13 @@ def _line(ax: Any, x: list[float], samples: list[np.ndarray], colour: str) -> No
 def _curves_by_eta(canvas: Canvas, tasks: Tasks, name: str, quantity: str) -> None:
     shades = ScalarMappable(LogNorm(min(ETAS.values()), max(ETAS.values())), colormaps["coolwarm"])
     for ax, task in panels(canvas, tasks):
-        for label, eta in ETAS.items():
+        for label, eta in reversed(ETAS.items()):  # The noisiest lie at the back.
             steps, values = curves(task, label, name)
             ax.plot(steps, values.mean(axis=0), color=shades.to_rgba(np.array(eta)), linewidth=1)
-        ax.set_yscale("log")
-        ax.set_ylim(bottom=max(ax.get_ylim()[0], ax.get_ylim()[1] * 1e-6))
+        if name == "performance":
+            ax.set_yscale("log")
+            ax.tick_params(which="minor", labelsize=8)
+        ax.locator_params(axis="x", nbins=3)
         dress(ax, task.title, "steps", quantity)
     canvas.colorbar(shades, ax=canvas.axes, label="η", shrink=0.6)
 
@@ -138,7 +143,9 @@ def _curves_by_eta(canvas: Canvas, tasks: Tasks, name: str, quantity: str) -> No
 @figure("4.1", "TDC's sensitivity to its second stepsize", eta_sweep)
 def sensitivity_to_eta(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """The thesis gives no grid or optimizer here. We use constant stepsizes from 2⁻¹² to 2⁻¹,
-    chosen for each η from 2⁻⁶ to 2⁶, and the Boyan chain whose values are representable."""
+    chosen for each η from 2⁻⁶ to 2⁶, and the Boyan chain whose values are representable. That
+    chain shows the thesis's dip at tiny η and a second one near η = 1, but large η then does much
+    worse, so the verdict there depends on where the grid ends."""
     for ax, task in panels(canvas, tasks):
         _line(ax, list(ETAS.values()), [scores(task, label) for label in ETAS], plots.colour("tdc"))
         dress(ax, task.title, "η", task.metric_name)
@@ -159,7 +166,8 @@ def sensitivity_to_eta(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 
 @figure("4.2", "TDC's learning curves for each η", eta_sweep)
 def curves_by_eta(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """The runs are those of figure 4.1."""
+    """The runs are those of figure 4.1. On Boyan's chain the largest η learn slowly, and have not
+    converged when the runs end."""
     _curves_by_eta(canvas, tasks, "performance", "mean RMSPBE")
     return [
         Claim(
@@ -175,29 +183,31 @@ def curves_by_eta(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     ]
 
 
-@figure("4.3", "The size of TDC's estimate h", eta_diagnostics)
-def size_of_h(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """These are figure 4.1's settings. We plot the root mean square of h over states, since its
-    sign cancels in a mean."""
-    _curves_by_eta(canvas, tasks, "h_norm", "mean size of h")
+@figure("4.3", "TDC's estimate of the TD error", eta_diagnostics)
+def estimates(canvas: Canvas, tasks: Tasks) -> list[Claim]:
+    """The settings are those of figure 4.1. With constant stepsizes a single run's h stays noisy,
+    so only its mean over runs can tend to zero. On Baird's problem the values do not converge with
+    a small η, and h follows their large errors."""
+    _curves_by_eta(canvas, tasks, "h", "mean h in the current state")
 
     def size(task: Comparison, label: str) -> np.ndarray:
         return curves(task, label, "h_norm")[1].mean(axis=1)
 
-    def fall(task: Comparison) -> Interval:
-        last, first = ([_quarter(task, label, q, "h_norm") for label in ETAS] for q in (3, 0))
-        return ratio(np.mean(last, axis=0), np.mean(first, axis=0))
+    def remainder(task: Comparison) -> Interval:
+        labels = [label for label, eta in ETAS.items() if eta >= 1]
+        early = np.mean([_quarter(task, label, 0, "h_norm") for label in labels])
+        return mean(np.mean([_quarter(task, label, 3, "h") for label in labels], axis=0) / early)
 
     return [
         Claim(
-            "With a small η, h stays nearer zero than with a large one.",
-            "Size of h with η < 1 ÷ that with η > 1",
+            "In all cases, h stays nearer zero with a small η than with a large one.",
+            "Root mean square of h over states: with η < 1 ÷ with η > 1",
             _over_etas(tasks, list(tasks), size, below=1),
         ),
         Claim(
-            "As the values converge, h tends towards zero.",
-            "Size of h in the last quarter ÷ that in the first, over all η",
-            each(((name, fall(task)) for name, task in tasks.items()), below=1),
+            "Where the values converge, h tends towards zero.",
+            "With η ≥ 1, the mean of h in the last quarter ÷ its root mean square in the first",
+            each(((name, remainder(task)) for name, task in tasks.items()), above=-0.1, below=0.1),
         ),
     ]
 
@@ -206,23 +216,23 @@ def size_of_h(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 def methods(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """These are the settings that the published figure really used: β = 0.8, Adagrad with
     stepsizes up to 1, η ≥ 1 for TDC, and a Boyan chain whose values are not representable. Black
-    ticks mark the published bars."""
+    ticks mark the published bars. We measure on ten times the thesis's 200 seeds, which could not
+    resolve 5% on Baird's problem. There TDC and GTD2 are less sensitive to the stepsize than TDRC,
+    with their η tuned at each stepsize."""
     labels = ["gtd2", "tdc", "vtrace", "htd", "td", "tdrc"]
     heights = {
         label: {name: ratio(scores(t, label), scores(t, "tdrc")) for name, t in tasks.items()}
         for label in labels
     }
     canvas.set_size_inches(12.5, 6)
-    top, bottom = canvas.subfigures(2)
+    top, bottom = canvas.subfigures(2, squeeze=False)[:, 0]
     ax, series = top.subplots(), {label: list(row.values()) for label, row in heights.items()}
     places = bars(ax, list(tasks), series, list(map(plots.colour, labels)), "RMSPBE ÷ TDRC's")
     published = [[PUBLISHED_BARS[name].get(label, np.nan) for name in tasks] for label in labels]
     ax.plot(places, published, "_", color="black", markersize=14)
     ax.set_ylim(0, 3)
     for ax, task in zip(bottom.subplots(1, len(tasks)), tasks.values(), strict=True):
-        plots.sensitivity(task, ax=ax).get_legend().remove()  # type: ignore[union-attr]
-        ax.set_title(task.title, fontsize=10)
-        ax.tick_params(axis="x", labelrotation=45)
+        draw_sensitivity(ax, task)
 
     def across_stepsizes(task: Comparison) -> Interval:
         errors = {label: searched(task, label, "stepsize").mean(axis=1) for label in labels}
@@ -272,8 +282,9 @@ def sensitivity_to_beta(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     for ax, task in panels(canvas, tasks):
         _line(ax, list(BETAS.values()), [scores(task, b) for b in BETAS], plots.colour("tdrc"))
         for name, style in styles.items():
-            ax.axhline(scores(task, name).mean(), **style)
+            ax.axhline(scores(task, name).mean(), color=style["color"], linestyle=":")
         dress(ax, task.title, "β", task.metric_name)
+        ax.set_yscale("log" if task.environment == "baird" else "linear")
         add_legend(ax, styles | {"tdrc": {"color": plots.colour("tdrc")}})
 
     def best(name: str, labels: Any) -> np.ndarray:
@@ -304,7 +315,7 @@ def sensitivity_to_beta(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 def scale_of_rewards(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """With constant stepsizes and zero initial weights, which the thesis specifies, the scale
     cannot matter: every update is linear in the rewards, so all errors grow by the same factor.
-    See the [corrections](thesis-corrections.md#statements)."""
+    The published figure must have come from another protocol, such as an adaptive optimizer."""
 
     def gap(task: Comparison, beta: float, factor: float) -> np.ndarray:
         td = scores(task, f"td ×{factor:g}")

@@ -172,7 +172,10 @@ def over_stepsizes(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 
 @figure("5.5", "Soft divergence on Mountain Car", inner_workings)
 def soft_divergence(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """NOTE"""
+    """We take "far exceed" to mean by half. At the standard scale every Q-learning run passes the
+    largest possible return, but only 15 in 100 go that far, and those make the spikes in the mean.
+    The thesis does not say whether it scales observations, and we do not. In a side check with
+    standardised ones, on 12 seeds, Q-learning's return came close to QRC's; QC's did not."""
     (task,) = (tasks := by_auc(tasks)).values()
     (first, second), (third, fourth) = grid(canvas, 2, 2, 3.3)
     canvas.set_figwidth(9)

@@ -53,7 +53,7 @@ def five_environments(scale: str) -> Study:
         "temperature": pick(scale, [0.1], [0.01, 0.1], [1e-4, 1e-3, 1e-2, 1e-1, 1.0]),
     }
     rivals = {"dqn": dqn | _huber_loss(scale), "sbeed-mellowmax": sbeed}
-    algorithms = {"qrc-huber": {}, "qrc": {}} | rivals
+    algorithms: dict[str, Any] = {"qrc-huber": {}, "qrc": {}, **rivals}
     return control(scale, algorithms, [*CLASSIC, CLIFF, LANDER], by="final")
 
 
@@ -79,12 +79,14 @@ def minatar(scale: str) -> Study:
     study = {
         "preset": "thesis",
         "environments": [f"MinAtar/{game}-v0" for game in GAMES],
-        "steps": pick(scale, 7_000, 400_000, 5_000_000),
+        "steps": pick(scale, 2_000, 400_000, 5_000_000),
         "seeds": pick(scale, 2, 5, 30),
         "stepsize": stepsizes,
         "algorithms": {"qrc-huber": {}, "qrc": {}, "dqn": {"target_refresh": refresh}},
     }
-    if scale != "quick":
+    if scale == "quick":  # Or the runs would end while all still act at random.
+        study |= {"warmup_steps": 200, "epsilon_steps": 500}
+    else:
         study["selection"] = {"seeds": pick(scale, 1, 1, 5), "across_environments": True}
     return Study("minatar", [study], shortened=scale != "full")
 

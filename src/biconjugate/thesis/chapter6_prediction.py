@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_rgba
 
-from biconjugate import exact, plots
+from biconjugate import exact
 from biconjugate.analysis.comparison import Comparison
 from biconjugate.analysis.plots.style import add_legend, dress
 from biconjugate.stats import Interval
@@ -17,6 +17,7 @@ from biconjugate.thesis.figures import (
     Canvas,
     bars,
     best_label,
+    draw_sensitivity,
     figure,
     grid,
     panels,
@@ -49,19 +50,25 @@ def _relative_errors(
 
 def _geometric_mean(ratios: np.ndarray) -> Interval:
     logs = mean(np.log(ratios))
-    return Interval(*np.exp([logs.estimate, logs.low, logs.high]), logs.confidence)
+    return Interval(np.exp(logs.estimate), np.exp(logs.low), np.exp(logs.high), logs.confidence)
 
 
 def _draw_objectives(
-    canvas: Canvas, title: str, objectives: dict[str, exact.Objective], weights: np.ndarray
-) -> Any:
+    canvas: Canvas,
+    title: str,
+    objectives: dict[str, exact.Objective],
+    weights: np.ndarray,
+    rescale: bool = False,
+) -> None:
     ax, shades = grid(canvas, 1, 1, 3.6)[0, 0], [*COLOURS.values(), "black"]
     for objective, shade in zip(objectives.values(), shades, strict=False):
-        ax.plot(weights, [objective([weight]) for weight in weights], color=shade)
+        heights = np.array([objective([weight]) for weight in weights])
+        if rescale:
+            heights = (heights - heights.min()) / np.ptp(heights)
+        ax.plot(weights, heights, color=shade)
         ax.axvline(objective.minimiser()[0], color=shade, linestyle=":", linewidth=1)
-    dress(ax, title, "weight", "objective")
+    dress(ax, title, "weight", "objective" + ", rescaled to run from 0 to 1" * rescale)
     add_legend(ax, {n: {"color": shade} for n, shade in zip(objectives, shades, strict=False)})
-    return ax
 
 
 @figure("6.1", "Robust objectives on two aliased states", stand_in=True)
@@ -72,7 +79,7 @@ def two_states(canvas: Canvas) -> list[Claim]:
     objectives = {f"{loss} BE": problem.objective(loss=loss) for loss in COLOURS}
     value_error = problem.objective(error="value")
     shown = objectives | {"value error": value_error}
-    _draw_objectives(canvas, problem.name, shown, np.linspace(-2, 5, 141)).set_ylim(0, 2)
+    _draw_objectives(canvas, problem.name, shown, np.linspace(-2, 5, 141), rescale=True)
     errors = {name: value_error(objective.minimiser()) for name, objective in objectives.items()}
     order = [("absolute BE", "huber BE"), ("huber BE", "square BE")]
     return [
@@ -111,7 +118,10 @@ def surfaces(canvas: Canvas) -> list[Claim]:
 
 @figure("6.3", "The solutions of the three Bellman errors", stand_in=True)
 def solutions(canvas: Canvas) -> list[Claim]:
-    """NOTE"""
+    """Where features are random, bars are geometric means over 100 draws. Our HardAlias-2 was
+    chosen to fit the thesis's outline, so its factor of twenty is no independent evidence. On
+    HardAlias-1 and the chains no Bellman error at the solution exceeds τ = 1, so the Huber and
+    square solutions are the same. On Outlier the differences are below 1%."""
     errors = {}
     for ax, yardstick in zip(grid(canvas, 1, 2, 3.4)[0], ("absolute", "square"), strict=True):
         errors = {
@@ -216,10 +226,14 @@ def robust_learners(scale: str) -> Study:
 @figure("6.5", "Robust linear learners at each stepsize", robust_learners, stand_in=True)
 def learners(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """The thesis gives no length or grid. We use 10,000 steps, η = 1 and constant stepsizes from
-    2⁻¹² to 2⁻¹. Each loss is judged by the better of its two learners."""
-    for ax, task in panels(canvas, tasks, 3.6):
-        plots.sensitivity(task, ax=ax)
-        ax.tick_params(axis="x", labelrotation=45)
+    2⁻¹² to 2⁻¹. Each loss is judged by the better of its two learners. On HardAlias-1, Outlier and
+    SmallChain the best Huber and square learners tie, as they must while h is within τ. A tie
+    counts as best, but not as less sensitive. On Baird's problem only GTD2-Huber does well:
+    TDC-Huber's error grows at every stepsize, since a bounded h cannot cancel TD's divergence."""
+    keys: dict[str, Any] = {}
+    for ax, task in panels(canvas, tasks):
+        keys |= draw_sensitivity(ax, task)
+    canvas.legend(keys.values(), keys, loc=(0.75, 0.15), fontsize=9, frameon=False)
 
     def versus(first: list[str], second: list[str]) -> list[tuple[str, Interval]]:
         return [

@@ -90,9 +90,8 @@ def ratio(first: np.ndarray, second: np.ndarray) -> Interval:
 
 
 def scaled(value: Interval, factor: float) -> Interval:
-    return Interval(
-        *(factor * x for x in (value.estimate, value.low, value.high)), value.confidence
-    )
+    estimate, low, high = (factor * x for x in (value.estimate, value.low, value.high))
+    return Interval(estimate, low, high, value.confidence)
 
 
 def deviations(scores: np.ndarray) -> np.ndarray:

@@ -21,12 +21,12 @@ MARGINS = {"acrobot": 10, "cartpole": 25, "mountain-car": 25, LANDER: 25, CLIFF:
 
 def protocol(scale: str, algorithms: dict[str, Any], by: str) -> dict[str, Any]:
     """Return a two-stage study that lacks only its environments."""
-    stepsizes = powers_of_two(-11, -7, 2) if scale == "quick" else powers_of_two(-12, -7)
+    stepsizes = powers_of_two(-11, -9, 2) if scale == "quick" else powers_of_two(-12, -7)
     return {
         "preset": "thesis",
         "steps": pick(scale, 20_000, 100_000, 100_000),
         "seeds": pick(scale, 5, 100, 100),
-        "selection": {"seeds": pick(scale, 1, 10, 100), "by": by},
+        "selection": {"seeds": pick(scale, 2, 10, 100), "by": by},
         "algorithms": {label: own | {"stepsize": stepsizes} for label, own in algorithms.items()},
     }
 

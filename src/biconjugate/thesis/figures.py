@@ -10,6 +10,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
+from biconjugate import plots
 from biconjugate.analysis.comparison import Comparison, Entry, compare
 from biconjugate.analysis.plots.style import add_legend, dress
 from biconjugate.foundation.trials import PERFORMANCE
@@ -49,7 +50,7 @@ def figure(
 
 
 def grid(canvas: Canvas, rows: int, columns: int, height: float = 2.9) -> np.ndarray:
-    canvas.set_size_inches(max(3.1 * columns, 5.5), height * rows)
+    canvas.set_size_inches(max(3.5 * columns, 5.5), height * rows)
     return canvas.subplots(rows, columns, squeeze=False)
 
 
@@ -81,6 +82,17 @@ def bars(
     shades = zip(series, colours, strict=True)
     add_legend(ax, {name: {"color": shade, "linewidth": 6} for name, shade in shades})
     return places
+
+
+def draw_sensitivity(ax: Axes, task: Comparison) -> dict[str, Any]:
+    """Plot against the stepsize in a small panel. Return its legend, for panels to share."""
+    legend = plots.sensitivity(task, ax=ax).get_legend()
+    assert legend is not None
+    legend.remove()
+    ax.set_title(task.title, fontsize=10)
+    ax.tick_params(axis="x", labelrotation=45)
+    names = (text.get_text() for text in legend.get_texts())
+    return dict(zip(names, legend.legend_handles, strict=True))
 
 
 def entry(task: Comparison, label: str) -> Entry:

@@ -67,7 +67,6 @@ class Finding:
                 Measure(name, Interval(*numbers[:4]), *numbers[4:])
                 for name, *numbers in part.select("measure", *_NUMBERS).iter_rows()
             ]
-            claims.append(
-                Claim(*part.select("claim", "quantity").row(0), measures, part["mostly"][0])
-            )
-        return cls(*table.select("scale", "size", "shortened").row(0), claims)
+            first = part.row(0, named=True)
+            claims.append(Claim(first["claim"], first["quantity"], measures, first["mostly"]))
+        return cls(first["scale"], first["size"], first["shortened"], claims)

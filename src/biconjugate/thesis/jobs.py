@@ -1,10 +1,12 @@
 """The work behind a figure: sweeps, or blocks of closed-form solutions. Both resume."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -12,8 +14,10 @@ import numpy as np
 
 from biconjugate.analysis.comparison import Comparison, compare
 from biconjugate.experiments.estimate import core_seconds
+from biconjugate.experiments.families import family_of
 from biconjugate.experiments.machine import count_workers
-from biconjugate.experiments.plan import Shard, Work
+from biconjugate.experiments.plan import Config, Shard, Work
+from biconjugate.experiments.study_file import read_study
 from biconjugate.experiments.sweep import Sweep
 from biconjugate.foundation.errors import BiconjugateError, InputError
 from biconjugate.foundation.files import load_arrays, save_arrays
@@ -49,7 +53,7 @@ class Lab:
 
     def sweep(self, study: Mapping[str, Any], store: str) -> Sweep:
         where = {"workers": self.workers, "shard": self.shard, "scheduler": self.scheduler}
-        return Sweep(study, self.out / "runs" / store, **where)  # type: ignore[arg-type]
+        return Sweep(study, self.out / "runs" / store, **where)
 
     def cost(self, key: Any, seeds: Sequence[int], kind: Any, probe: Callable[[], float]) -> float:
         """Count the seeds that no earlier figure has asked for. Each kind is timed once."""
@@ -89,9 +93,8 @@ class Study:
                 trial = work.config.trial
                 # Linear learners all cost about the same.
                 kind = (trial.environment, trial.higher_is_better and trial.algorithm)
-                total += trial.steps * lab.cost(
-                    work.config.id, work.seeds.tolist(), kind, _step_timer(work)
-                )
+                probe = partial(_seconds_per_step, work)
+                total += trial.steps * lab.cost(work.config.id, work.seeds.tolist(), kind, probe)
         return total
 
     def run(self, lab: Lab) -> Tasks | None:
@@ -112,8 +115,10 @@ class Study:
         ]
         text = "; ".join(sizes)
         if selection := self.parts[0].get("selection"):
-            count = selection["seeds"]
-            text += f", with settings chosen on {count:,} other seed{'s' * (count > 1)}"
+            grids = read_study(self.parts[0]).grids
+            most = max(math.prod(map(len, grid.axes.values())) for grid in grids)
+            seeds = f"{selection['seeds']:,} other seed{'s' * (selection['seeds'] > 1)}"
+            text += f". Each algorithm's setting was chosen from up to {most}, on {seeds}"
         return text
 
     def _sweeps(self, lab: Lab, stand_in: bool) -> Iterator[Sweep]:
@@ -140,8 +145,13 @@ class Study:
         return study | {"algorithms": tables}
 
 
-def _step_timer(work: Work) -> Callable[[], float]:
-    return lambda: core_seconds([work]) / work.steps
+def _seconds_per_step(work: Work) -> float:
+    trial = work.config.trial
+    if trial.settings.get("warmup_steps"):  # Or the probe would end before learning starts.
+        settings = {**trial.settings, "warmup_steps": 0}
+        resolve = family_of(trial.algorithm).resolve
+        trial = resolve(trial.algorithm, trial.environment, trial.steps, settings)
+    return core_seconds([Work(Config(trial), work.seeds)]) / work.steps
 
 
 def _tasks(sweep: Sweep) -> Tasks:

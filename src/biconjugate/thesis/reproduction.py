@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+from PIL import Image
 
 from biconjugate.thesis.figures import Canvas, Figure
 from biconjugate.thesis.findings import Finding
@@ -22,9 +23,17 @@ def reproduce(figure: Figure, scale: str, lab: Lab) -> tuple[Finding, bytes] | N
     data = [job.run(lab) for job in jobs]
     if lab.shard is not None:
         return None
-    canvas, image = Canvas(layout="constrained"), io.BytesIO()
+    canvas = Canvas(layout="constrained")
     with np.errstate(invalid="ignore", divide="ignore"):  # Lost runs are NaN, and stay so.
         claims = figure.analyse(canvas, *data)
-    canvas.savefig(image, format="png", dpi=_DOTS_PER_INCH)
     size = jobs[-1].describe(data[-1]) if jobs else "solved exactly, alike at every scale"
-    return Finding(scale, size, any(job.shortened for job in jobs), claims), image.getvalue()
+    return Finding(scale, size, any(job.shortened for job in jobs), claims), _png(canvas)
+
+
+def _png(canvas: Canvas) -> bytes:
+    """Use a palette, which makes the manual's pictures a third of the size."""
+    drawn, small = io.BytesIO(), io.BytesIO()
+    canvas.savefig(drawn, format="png", dpi=_DOTS_PER_INCH)
+    picture = Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    picture.save(small, format="png")
+    return small.getvalue()
