@@ -15,9 +15,7 @@ pin_to_one_core()
 
 
 def show(case, ours, name, theirs):
-    print(
-        f"{case:36}{ours:7.2f} µs  {name:33} {theirs:8.1f} µs {theirs / ours:6.1f}×", flush=True
-    )
+    print(f"{case:36}{ours:7.2f} µs  {name:33} {theirs:8.1f} µs {theirs / ours:6.1f}×", flush=True)
 
 
 for env, width in (("mountain-car", 32), ("mountain-car", 64), ("cartpole", 64)):
@@ -30,9 +28,7 @@ for env, width in (("mountain-car", 32), ("mountain-car", 64), ("cartpole", 64))
 case, ours = "DQN 32×32 mountain-car", microseconds_per_step("dqn", "mountain-car", 100_000, 5)
 found = rival(python, "rejax_dqn.py")
 show(case, ours, "rejax", found["microseconds_per_step"])
-show(
-    case, ours, "rejax, with replacement", found["microseconds_per_step_with_replacement"]
-)
+show(case, ours, "rejax, with replacement", found["microseconds_per_step_with_replacement"])
 show(case, ours, "Stable-Baselines3", rival(python, "sb3_dqn.py")["microseconds_per_step"])
 
 theirs = rival(python, "sb3_dqn.py", "--environment", "CartPole-v1", "--hidden", 64, 64)
@@ -56,6 +52,4 @@ for width, batch, steps in ((32, 32, 100_000), (256, 128, 3000)):
         settings = {"hidden": [width, width], "batch_size": batch, "activation": activation}
         ours = microseconds_per_step("qrc", "mountain-car", steps, **settings)
         case = f"QRC {width}×{width}, batch {batch}, {activation}"
-        print(
-            f"{case:40} {ours:7.2f} µs: {ours / floor:.2f} × the {floor:.2f} µs of dense work"
-        )
+        print(f"{case:40} {ours:7.2f} µs: {ours / floor:.2f} × the {floor:.2f} µs of dense work")
