@@ -118,7 +118,8 @@ def test_scores_are_those_of_the_stored_runs(data):
     fresh, search = runs.filter(stage="evaluation"), runs.filter(stage="selection")
     assert scores(task, "qrc").tolist() == fresh["final"].to_list()
     assert scores(by_auc({"": task})[""], "qrc").tolist() == fresh["auc"].to_list()
-    assert searched(task, "qrc", "stepsize")[0].tolist() == search["final"].to_list()
+    by_seed = search.sort("seed", "stepsize")["final"].to_numpy().reshape(2, 2)
+    assert np.array_equal(searched(task, "qrc", "stepsize"), by_seed)
 
 
 def test_blocks_resume_and_replace_a_damaged_file(tmp_path):
