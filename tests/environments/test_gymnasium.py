@@ -63,11 +63,36 @@ def test_every_space_trains_and_answers_batches(name):
     space = SPACES[name]
     agent = bc.Agent("qrc", Noise(space), discount=0.0, standardise=True, epsilon=1.0, **SMALL)
     agent.learn(2000)
-    batch = gymnasium.vector.utils.batch_space(space, 4)
-    batch.seed(0)
-    rows = list(gymnasium.vector.utils.iterate(batch, observations := batch.sample()))
-    assert agent.act(observations).tolist() == [agent.act(row) for row in rows] == [0] * 4
-    assert np.array_equal(agent.q_values(observations), [agent.q_values(row) for row in rows])
+    for size in (1, 5, 70):
+        batch = gymnasium.vector.utils.batch_space(space, size)
+        batch.seed(0)
+        rows = list(gymnasium.vector.utils.iterate(batch, observations := batch.sample()))
+        assert agent.act(observations).tolist() == [agent.act(row) for row in rows] == [0] * size
+        alone = np.array([agent.q_values(row) for row in rows])
+        assert agent.q_values(observations) == pytest.approx(alone, abs=1e-5)
+
+
+@pytest.mark.parametrize("algorithm", ["qrc", "sbeed"])
+def test_a_batch_obeys_each_rows_mask_and_names_a_bad_row(algorithm):
+    agent, random = bc.Agent(algorithm, "acrobot").learn(100), np.random.default_rng(0)
+    observations = random.normal(size=(150, 6))
+    masks = random.permuted(np.tile([1, 1, 0], (150, 1)), axis=1)
+    values = agent.q_values(observations)
+    assert values[149] == pytest.approx(agent.q_values(observations[149]), abs=1e-4)
+    best_allowed = np.where(masks, values, -np.inf).argmax(axis=1)
+    assert agent.act(observations, masks).tolist() == best_allowed.tolist()
+    assert agent.act(observations).tolist() == values.argmax(axis=1).tolist()
+    assert agent.q_values(observations[:0]).shape == (0, 3)
+
+    with pytest.raises(bc.InputError, match="a row of 3 ones and zeros for each of 150"):
+        agent.act(observations, masks[0])
+    masks[70] = 0
+    with pytest.raises(bc.InputError, match="allows no action, in row 70"):
+        agent.act(observations, masks)
+    observations[131, 2] = np.nan
+    with pytest.raises(bc.InputError, match=r"observation\[2\] is nan.*in row 131"):
+        agent.q_values(observations)
+    assert np.array_equal(agent.q_values(observations[:100]), values[:100])
 
 
 def test_bytes_are_scaled_by_their_bounds_and_stay_bytes(tmp_path):
@@ -89,6 +114,7 @@ def test_the_channel_axis_is_never_guessed():
     screen = np.random.default_rng(0).random((10, 10, 10)) < 0.2
     assert np.array_equal(first.q_values(screen), last.q_values(screen.transpose(1, 2, 0)))
     assert not np.allclose(first.q_values(screen), last.q_values(screen))
+    assert first.q_values([screen, ~screen])[0] == pytest.approx(first.q_values(screen), abs=1e-5)
 
 
 @pytest.mark.parametrize("algorithm", ["qrc", "dqn", "double-dqn", "gq"])

@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import repeat
 from typing import Any, NoReturn
 
 import numpy as np
 
 from biconjugate.control import saving
+from biconjugate.control.answers import Answers
 from biconjugate.control.blueprint import Blueprint
 from biconjugate.control.evaluation import Evaluator
-from biconjugate.control.greedy import GreedyPlayer
 from biconjugate.control.loops import Messenger
 from biconjugate.control.player import IN_EPISODE, LOG_SIZE, LOGGED
 from biconjugate.control.run import Run
@@ -176,32 +175,14 @@ class Agent:
 
         With one more leading axis than its space, `observation` is a batch, and gets an array.
         """
-        messenger = self._asking[1]
-        info = None if action_mask is None else {"action_mask": action_mask}
-        try:
-            messenger.begin(observation, info)
-            return messenger.action
-        except InputError:
-            if (rows := self._run.blueprint.encoding.rows(observation)) is None:
-                raise
-        if action_mask is not None and np.shape(action_mask)[:-1] != (len(rows),):
-            raise InputError(f"action_mask needs a row for each of {len(rows)} observations.")
-        masks = repeat(None) if action_mask is None else action_mask
-        return np.fromiter(map(self.act, rows, masks), np.int64)
+        return self._answers.action(observation, action_mask)
 
     def q_values(self, observation: Any) -> np.ndarray:
         """Return one value per action, from the lowest action up, in the rewards' units.
 
         A batch of observations gets a row for each.
         """
-        player, messenger = self._asking
-        try:
-            messenger.begin(observation, None)
-            return player.action_values()
-        except InputError:
-            if (rows := self._run.blueprint.encoding.rows(observation)) is None:
-                raise
-        return np.array([self.q_values(row) for row in rows]).reshape(-1, len(player.port.mask))
+        return self._answers.values(observation)
 
     def begin_episode(self, observation: Any, info: Mapping[str, Any] | None = None) -> int:
         """In a loop of your own, pass on what `env.reset` returned. Returns the action to take."""
@@ -278,9 +259,8 @@ class Agent:
         return hasattr(env, "unwrapped") and env.unwrapped is getattr(self._run.env, "unwrapped", 0)
 
     @cached_property
-    def _asking(self) -> tuple[GreedyPlayer, Messenger]:
-        player = GreedyPlayer(self._run.learner)
-        return player, Messenger(player, counts_steps=False)
+    def _answers(self) -> Answers:
+        return Answers(self._run.learner)
 
     @cached_property
     def _telling(self) -> Messenger:

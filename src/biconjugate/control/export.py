@@ -30,7 +30,7 @@ def export_onnx(learner: Learner, path: PathLike) -> None:
         return add_network(graph, inputs, blueprint.architecture, weights)
 
     values = preferences = outputs(model.actor, model.greedy_weights)
-    if model.has_policy:  # As in `GreedyPlayer.action_values`.
+    if model.has_policy:  # As in `action_values` of the greedy players.
         log_policy = graph.add("LogSoftmax", preferences, axis=1)
         advantages = graph.add("Mul", log_policy, np.float32(blueprint.settings.temperature))
         values = graph.add("Add", outputs(model.network, model.primary.weights), advantages)

@@ -134,7 +134,7 @@ class Learner(Player):
     def _choosing(self) -> Program:
         settings, model, choose = self.blueprint.settings, self.model, Program()
         weights, replay = model.acting.weights, self.replay
-        values = self.add_values(choose, model.actor, weights, replay.records, replay.head)
+        values = self.add_values(choose, model.actor, weights, replay.records, replay.head)[:, 0]
         temperatures = {"epsilon-greedy": 0.0, "softmax": settings.temperature, "network": 1.0}
         schedule = Schedule(
             settings.warmup_steps,

@@ -57,15 +57,14 @@ class Player:
         network: Network,
         weights: np.ndarray,
         records: Records,
-        row: np.ndarray,
+        rows: np.ndarray,
     ) -> np.ndarray:
-        """Return the network's finite outputs for one record, with −∞ for masked actions."""
-        outputs = network.outputs(
-            program, weights, self.perception.add_inputs(program, records, row)
-        )
-        program.add(_check_finite, outputs[:, 0])
-        program.add(forbid, outputs, records, row)
-        return outputs[:, 0]
+        """Return the network's finite [action, sample] outputs, with −∞ for masked actions."""
+        inputs = self.perception.add_inputs(program, records, rows)
+        outputs = network.outputs(program, weights, inputs)
+        program.add(_check_finite, outputs)
+        program.add(forbid, outputs, records, rows)
+        return outputs
 
     def collect(self) -> np.ndarray:
         """Return and forget the episodes finished since the last call."""
@@ -126,6 +125,9 @@ def _if_in_episode(clock: np.ndarray, program: np.ndarray) -> None:
 
 @inline
 def _check_finite(values: np.ndarray) -> None:
-    for value in values:
-        if not math.isfinite(value):
-            raise DivergenceError("The action values are no longer finite. Try a smaller stepsize.")
+    finite = True
+    for sample in range(values.shape[1]):
+        for action in range(len(values)):
+            finite &= math.isfinite(values[action, sample])
+    if not finite:
+        raise DivergenceError("The action values are no longer finite. Try a smaller stepsize.")

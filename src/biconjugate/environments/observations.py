@@ -125,14 +125,15 @@ class Encoding:
         return [[[leaf.name, leaf.kind, list(leaf.shape)] for leaf in self.leaves], bounds]
 
     def views(self, flat: np.ndarray) -> list[np.ndarray]:
-        """Return each leaf's part of a flattened observation, in the leaf's own shape."""
-        views, start = [], 0
+        """Return each leaf's part of one or more flattened observations, in its own shape."""
+        views, start, batch = [], 0, flat.shape[:-1]
         for leaf in self.leaves:
-            part = flat[start : (start := start + leaf.size)]
+            part = flat[..., start : (start := start + leaf.size)]
             if self.moves(leaf):
-                views.append(part.reshape(*leaf.shape[1:], leaf.shape[0]).transpose(2, 0, 1))
+                part = part.reshape(*batch, *leaf.shape[1:], leaf.shape[0])
+                views.append(np.moveaxis(part, -1, -3))
             else:
-                views.append(part.reshape(leaf.shape))
+                views.append(part.reshape((*batch, *leaf.shape)))
         return views
 
     def writer(self, flat: np.ndarray) -> Callable[[Any], None]:
@@ -174,18 +175,18 @@ class Encoding:
 
         return write_nested if lengths else write
 
-    def rows(self, batch: Any) -> list[Any] | None:
-        """Split observations whose every part has one more leading axis; None if they have not."""
+    def parts(self, batch: Any) -> list[np.ndarray] | None:
+        """Return each leaf's numbers, if all have one more leading axis than their spaces."""
         try:
             parts = [np.asarray(reduce(getitem, leaf.path, batch)) for leaf in self.leaves]
         except (LookupError, TypeError, ValueError):
             return None
         count = parts[0].shape[:1]
-        if not count or any(
-            part.shape != count + leaf.shape for part, leaf in zip(parts, self.leaves, strict=True)
-        ):
-            return None
-        return [self.nested(row) for row in zip(*parts, strict=True)]
+        fits = all(
+            part.shape == count + leaf.shape and part.dtype.kind in "biuf"
+            for part, leaf in zip(parts, self.leaves, strict=True)
+        )
+        return parts if count and fits else None
 
     def nested(self, parts: Sequence[Any]) -> Any:
         """Put one value for each leaf into the dictionaries and tuples of the space."""
