@@ -61,6 +61,15 @@ TASKS = {
 }
 
 
+def chaos(inputs, actions):
+    """The task of any size that `shapes.py` times."""
+
+    def step(state, action):
+        return 1 - 1.9 * state**2, state[action % inputs], jnp.bool(False)
+
+    return Task(step, actions, 100, np.full(inputs, -1.0), np.full(inputs, 2.0))
+
+
 def uniforms(counters):
     """Hash 32-bit counters into [0, 1), far more cheaply than `jax.random`."""
     bits = (counters ^ (counters >> 16)) * jnp.uint32(0x7FEB352D)
@@ -185,7 +194,8 @@ def train(task, batch_size, steps, find_gradient, layers, seed):
 
 def measure(options, seeds):
     """Return the microseconds per step of one seed, and each seed's late mean episode length."""
-    task, steps = TASKS[options.environment], max(options.steps // seeds, 1)
+    task = chaos(*options.chaos) if options.chaos else TASKS[options.environment]
+    steps = max(options.steps // seeds, 1)
     keys = jax.random.split(jax.random.key(0), seeds)
     shape = (len(task.start_low), options.hidden, task.actions)
     layers = jax.jit(jax.vmap(lambda key: initial_layers(key, *shape)))(keys)
@@ -207,15 +217,18 @@ def measure(options, seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--environment", choices=TASKS, default="mountain-car")
+    parser.add_argument("--chaos", type=int, nargs=2, metavar=("INPUTS", "ACTIONS"))
     parser.add_argument("--hidden", type=int, nargs="+", default=[32, 32])
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--steps", type=int, default=64_000, help="in each repeat, over all seeds")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 8, 16, 32, 64], help="to try")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--autodiff", action="store_true", help="not the hand-written gradient")
+    parser.add_argument("--avx2", action="store_true", help="generate no AVX-512 code")
     options = parser.parse_args()
 
-    os.environ["XLA_FLAGS"] = XLA_FLAGS  # Read when JAX first computes.
+    # Read when JAX first computes.
+    os.environ["XLA_FLAGS"] = XLA_FLAGS + " --xla_cpu_max_isa=AVX2" * options.avx2
     jax.config.update("jax_platforms", "cpu")
     costs, lengths = {}, {}
     for seeds in options.seeds:
