@@ -1,6 +1,8 @@
 """Time every control algorithm and option against QRC, on Mountain Car at 32×32."""
 
-from timing import microseconds_per_step, pin_to_one_core
+from functools import partial
+
+from timing import best_in_turns, microseconds_in_run, pin_to_one_core
 
 from biconjugate.control.algorithms import ALGORITHMS
 
@@ -15,12 +17,18 @@ OPTIONS = [
     {"layer_norm": True},
     {"activation": "leaky-relu"},
     {"diagnostics": True},
+    {"hidden": [64, 64]},
+    {"preset": None},  # Our defaults.
 ]
 
 pin_to_one_core()
-qrc = None
-for algorithm, settings in [(name, {}) for name in ALGORITHMS] + [("qrc", o) for o in OPTIONS]:
-    cost = microseconds_per_step(algorithm, "mountain-car", 100_000, **settings)
-    qrc = qrc or cost
+cases = [(name, {}) for name in ALGORITHMS] + [("qrc", option) for option in OPTIONS]
+runs = [
+    partial(microseconds_in_run, algorithm, "mountain-car", 100_000, seed, **settings)
+    for algorithm, settings in cases
+    for seed in range(2)
+]
+costs = best_in_turns(*runs, rounds=6).reshape(len(cases), -1).mean(axis=1)
+for (algorithm, settings), cost in zip(cases, costs, strict=True):
     label = " ".join([algorithm, *(f"{name}={value}" for name, value in settings.items())])
-    print(f"{label:30} {cost:6.2f} µs {cost / qrc:5.2f}×", flush=True)
+    print(f"{label:30} {cost:6.2f} µs {cost / costs[0]:5.2f}×")

@@ -1,29 +1,19 @@
 """What `Agent` costs around its kernels: Gymnasium steps, acting, short calls, files and memory."""
 
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import psutil
+from timing import least_seconds
 
 import biconjugate as bc
 
 STEPS, ROUNDS = 5_000, 25
 SETTINGS = {"preset": "thesis", "hidden": [64, 64]}
 TRANSITIONS = 1_000_000
-
-
-def least_seconds(*jobs: Callable[[], object], rounds: int = ROUNDS) -> np.ndarray:
-    """Take turns between the jobs, so that a busy moment slows them alike."""
-    seconds = np.zeros((rounds, len(jobs)))
-    for turn, index in np.ndindex(seconds.shape):
-        started = time.process_time()
-        jobs[index]()
-        seconds[turn, index] = time.process_time() - started
-    return seconds.min(axis=0)
 
 
 def repeated(job: Callable[[], object], times: int = STEPS) -> Callable[[], None]:
@@ -63,7 +53,7 @@ def step_costs() -> None:
         "q_values": repeated(lambda: through.q_values(observation)),
         "learn(1) on the compiled cartpole": repeated(lambda: compiled.learn(1)),
     }
-    costs = least_seconds(*jobs.values()) / STEPS * 1e6
+    costs = least_seconds(*jobs.values(), rounds=ROUNDS) / STEPS * 1e6
     lines = list(zip(jobs, costs, strict=True))
     lines.insert(3, ("  beyond those two", costs[0] - costs[1] - costs[2]))
     for name, cost in lines:

@@ -6,8 +6,10 @@ Each figure is the best of several repeats of wall-clock time, after compilation
 import random
 import tempfile
 import timeit
+from functools import partial
 
 import numpy as np
+from timing import best_in_turns, least_seconds
 
 import biconjugate as bc
 from biconjugate.exact import features
@@ -15,9 +17,8 @@ from biconjugate.exact import features
 STEPSIZE = 0.03125
 
 
-def seconds(work, number=1, repeat=5):
-    work()
-    return min(timeit.repeat(work, number=number, repeat=repeat)) / number
+def seconds(work, rounds=5):
+    return least_seconds(work, rounds=rounds)[0]
 
 
 class NumpyTDRC:
@@ -55,10 +56,11 @@ def sweep(seeds, steps):
 
 
 def sweeps():
-    plain = seconds(lambda: numpy_walk(30_000)) / 30_000
+    sizes = (10_000, 3000), (300, 100_000)
+    jobs = [partial(numpy_walk, 100_000), *(partial(sweep, *size) for size in sizes)]
+    plain, *others = least_seconds(*jobs, rounds=8) / [100_000, *np.prod(sizes, axis=1)]
     print(f"TDRC on the five-state walk, NumPy with its simulator: {plain * 1e9:,.0f} ns a step")
-    for seeds, steps in ((10_000, 3000), (1000, 100_000)):
-        ours = seconds(lambda s=seeds, n=steps: sweep(s, n), repeat=2) / (seeds * steps)
+    for (seeds, steps), ours in zip(sizes, others, strict=True):
         label = f"bc.run, {seeds:,} seeds of {steps:,} steps"
         print(f"  {label}: {ours * 1e9:.1f} ns a step, {plain / ours:.0f}×")
 
@@ -66,8 +68,12 @@ def sweeps():
 def updates(size):
     x, x_next = np.random.default_rng(0).random((2, size)) / size**0.5
     plain, ours = NumpyTDRC(size), bc.Predictor("tdrc", size, stepsize=STEPSIZE, discount=0.9)
-    theirs = seconds(lambda: plain.update(x, 1.0, x_next, 0.9, 1.2), 10_000)
-    mine = seconds(lambda: ours.update(x, 1.0, x_next, ratio=1.2), 10_000)
+    calls = (
+        lambda: plain.update(x, 1.0, x_next, 0.9, 1.2),
+        lambda: ours.update(x, 1.0, x_next, ratio=1.2),
+    )
+    jobs = (partial(timeit.timeit, call, number=10_000) for call in calls)
+    theirs, mine = best_in_turns(*jobs, rounds=20) / 10_000
     print(
         f"Predictor.update, {size:,} dense features: {mine * 1e6:.2f} µs; "
         f"NumPy {theirs * 1e6:.2f} µs; {theirs / mine:.1f}×"
@@ -89,7 +95,7 @@ def fits():
     x = np.random.default_rng(0).random((1_000_001, 20)) / 4
     for label, settings in (("linear", {}), ("32×32 network", {"hidden": [32, 32]})):
         predictor = bc.Predictor("tdrc", 20, **settings)
-        taken = seconds(lambda p=predictor: p.fit(x[:-1], 1.0, x[1:]), repeat=2)
+        taken = seconds(lambda p=predictor: p.fit(x[:-1], 1.0, x[1:]), rounds=3)
         print(f"Predictor.fit, a million rows of 20 features, {label}: {taken:.2f} s")
 
 
@@ -104,7 +110,7 @@ def solutions(columns):
             bc.exact.solve(process, matrix, **choices)
 
     label = f"2,000 dense states, {columns:,} features"
-    print(f"{label}, with the value, Bellman and projected solutions: {seconds(solve, 1, 2):.2f} s")
+    print(f"{label}, with the value, Bellman and projected solutions: {seconds(solve, 2):.2f} s")
 
 
 def policy_draws(draws=500):

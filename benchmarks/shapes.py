@@ -1,6 +1,6 @@
 """Time QRC on shapes that nobody tuned to, beside the processor's peak and jitted JAX.
 
-python benchmarks/shapes.py [PYTHON_WITH_JAX] [--avx2]
+python benchmarks/shapes.py [PYTHON_WITH_JAX | --avx2]
 """
 
 import argparse
@@ -20,8 +20,10 @@ SHAPES = [  # Inputs, hidden, actions, batch.
 ]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("python", nargs="?", help="an interpreter that has JAX")
-parser.add_argument("--avx2", action="store_true", help="keep both sides from AVX-512")
+# Told to use only AVX2, JAX still beats that peak, so its matrix library must ignore the limit.
+choice = parser.add_mutually_exclusive_group()
+choice.add_argument("python", nargs="?", help="an interpreter that has JAX")
+choice.add_argument("--avx2", action="store_true", help="compile without AVX-512")
 options = parser.parse_args()
 if options.avx2:  # Numba reads these when it is imported.
     os.environ |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
@@ -47,7 +49,7 @@ def step(state, action, stream):
 def best_of_jax(inputs, hidden, actions, batch, steps):
     """Return its time with the better gradient and the better number of seeds."""
     shape = ("--chaos", inputs, actions, "--hidden", *hidden, "--batch-size", batch)
-    flags = ("--steps", steps, "--seeds", 1, 8, "--repeats", 2, *["--avx2"] * options.avx2)
+    flags = ("--steps", steps, "--seeds", 1, 8, "--repeats", 2)
     found = (
         rival(options.python, "jax_qrc.py", *shape, *flags, *how) for how in ((), ["--autodiff"])
     )

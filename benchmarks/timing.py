@@ -3,7 +3,8 @@
 import json
 import os
 import subprocess
-import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +21,28 @@ def pin_to_one_core():
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
+def best_in_turns(*jobs, rounds):
+    """Return each job's least result. They take turns, so that a busy moment slows them alike."""
+    return np.min([[job() for job in jobs] for _ in range(rounds)], axis=0)
+
+
+def least_seconds(*jobs, rounds):
+    return best_in_turns(*(partial(timeit.timeit, job, number=1) for job in jobs), rounds=rounds)
+
+
+def microseconds_in_run(algorithm, env, steps, seed, **settings):
+    """Return a step's mean time over a whole run, because it gets cheaper as units die."""
+    agent = bc.Agent(algorithm, env, seed=seed, **{"preset": "thesis"} | settings)
+    agent.learn(agent.settings.get("batch_size", 0) + 1)  # Until then there are no updates.
+    return timeit.timeit(partial(agent.learn, steps), number=1) / steps * 1e6
+
+
 def microseconds_per_step(algorithm, env, steps, seeds=3, **settings):
-    """Time whole runs, because a step gets cheaper as units die. Returns the mean over seeds."""
-    seconds = 0.0
-    for seed in range(seeds):
-        agent = bc.Agent(algorithm, env, seed=seed, preset="thesis", **settings)
-        agent.learn(agent.settings.get("batch_size", 0) + 1)  # Until then there are no updates.
-        started = time.perf_counter()
-        agent.learn(steps)
-        seconds += time.perf_counter() - started
-    return seconds / (seeds * steps) * 1e6
+    """Return the mean over seeds, each at its best of three runs, as the rivals are."""
+    runs = [
+        partial(microseconds_in_run, algorithm, env, steps, n, **settings) for n in range(seeds)
+    ]
+    return best_in_turns(*runs, rounds=3).mean()
 
 
 def rival(python, script, *arguments):
@@ -50,10 +63,6 @@ def _spin(matrix, repeats):
 
 def peak_multiply_adds():
     """Return the multiply-adds a second that one core reaches without touching memory."""
-    program, repeats, seconds = Program(), 20_000_000, []
+    program, repeats = Program(), 20_000_000
     program.add(_spin, zeros(13, LANES) + np.float32(1e-3), repeats)
-    for _ in range(5):
-        started = time.perf_counter()
-        program.run()
-        seconds.append(time.perf_counter() - started)
-    return 12 * LANES * repeats / min(seconds)
+    return 12 * LANES * repeats / least_seconds(program.run, rounds=5)[0]

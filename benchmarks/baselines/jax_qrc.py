@@ -224,11 +224,10 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 8, 16, 32, 64], help="to try")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--autodiff", action="store_true", help="not the hand-written gradient")
-    parser.add_argument("--avx2", action="store_true", help="generate no AVX-512 code")
     options = parser.parse_args()
 
     # Read when JAX first computes.
-    os.environ["XLA_FLAGS"] = XLA_FLAGS + " --xla_cpu_max_isa=AVX2" * options.avx2
+    os.environ["XLA_FLAGS"] = XLA_FLAGS
     jax.config.update("jax_platforms", "cpu")
     costs, lengths = {}, {}
     for seeds in options.seeds:
