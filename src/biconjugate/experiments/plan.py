@@ -99,7 +99,7 @@ def resolve_variants(study: Study) -> list[Variant]:
         if seen.setdefault((variant.label, variant.environment, variant.steps), ids) != ids:
             raise InputError(
                 f"Two environments are both called {variant.environment}, so their runs would be "
-                "mixed. Make each with a function that has a name of its own."
+                "mixed. Make each with a function of its own name, or give each Problem a name=."
             )
     return variants
 
