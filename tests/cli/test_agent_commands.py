@@ -1,4 +1,3 @@
-import signal
 from pathlib import Path
 
 import onnxruntime
@@ -6,7 +5,6 @@ import pytest
 from probes import arrays_in, assert_same_bits
 
 import biconjugate as bc
-from biconjugate.cli import main
 
 TRAIN = "train cartpole --preset thesis --set hidden=[16] --out"
 BRITTLE = """
@@ -27,16 +25,12 @@ class Brittle(gymnasium.Wrapper):
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
+def command(command):
+    def with_joined_output(line):
+        code, output, errors = command(line)
+        return code, output + errors
 
-    def command(line):
-        with pytest.raises(SystemExit) as exited:
-            main(line.split())
-        return exited.value.code, "".join(capsys.readouterr())
-
-    return command
+    return with_joined_output
 
 
 def test_train_go_on_evaluate_and_export(command):

@@ -1,10 +1,8 @@
-import signal
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from biconjugate.cli import main
 from biconjugate.thesis import chapter3
 from biconjugate.thesis.catalogue import FIGURES
 from biconjugate.thesis.findings import Finding
@@ -14,14 +12,10 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
-def reproduce(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-
+def reproduce(command):
     def reproduce(line):
-        with pytest.raises(SystemExit) as exited:
-            main(["reproduce", *line.split()])
-        return exited.value.code, "".join(capsys.readouterr())
+        code, output, errors = command(f"reproduce {line}")
+        return code, output + errors
 
     return reproduce
 
