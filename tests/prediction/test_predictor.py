@@ -128,6 +128,16 @@ def test_lazy_decay_survives_underflow(beta):
     assert_allclose(predictor.expected_error(bc.Active([1, 4], [2, 3])), theta[[1, 4]] @ [2, 3])
 
 
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_long_feature_vectors_take_the_same_steps(form):
+    data = stream(0, 600, size=301)
+    data["x"], data["x_next"] = data["x"] / 6, data["x_next"] / 6
+    predictor = bc.Predictor("tdrc", 301, stepsize=0.25, beta=3.9)  # An epoch lasts 38 steps.
+    predictor.fit(**data | {"x": form(data["x"])})
+    expected = plain_learner(data, "tdrc", 0.25, beta=3.9)
+    assert_allclose([predictor.weights, predictor.secondary_weights], expected, rtol=1e-8)
+
+
 def test_outputs_learn_as_if_alone():
     data, discounts = stream(1), [0.0, 0.9]
     del data["discount"]

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from biconjugate.exact import algorithms
 from biconjugate.foundation.compilation import inline
@@ -22,6 +23,8 @@ EPSILON, MEAN_DECAY, SQUARE_DECAY = 1e-8, 0.9, 0.999
 SCALE, EPOCH, LAST_DISCOUNT, FOLLOW_ON, MEAN_SHARE, SQUARE_SHARE = range(6)
 SCALARS = 8
 EPOCH_DECAY = 2.0**-200
+
+_LONG = 64  # From this many entries, loops that the compiler can vectorise repay their setup.
 
 Features = tuple[Any, np.ndarray]
 
@@ -205,12 +208,20 @@ def _decay(method: Method, scalars: np.ndarray) -> float:
 @inline
 def _catch_up(state: State, indices: Any, values: np.ndarray) -> None:
     epoch = state.scalars[EPOCH]
-    if epoch > 0:
+    if epoch > 0 and (len(values) < _LONG or _any_behind(state, indices, len(values))):
         for entry in range(len(values)):
             index = _index(indices, entry)
             if state.epochs[index] != epoch:
                 state.secondary[index] *= EPOCH_DECAY ** (epoch - state.epochs[index])
                 state.epochs[index] = epoch
+
+
+@inline
+def _any_behind(state: State, indices: Any, count: int) -> bool:
+    behind = False
+    for entry in range(count):
+        behind |= state.epochs[_index(indices, entry)] != state.scalars[EPOCH]
+    return behind
 
 
 @inline
@@ -269,6 +280,8 @@ def _index(indices: Any, entry: int) -> Any:
 def dot(weights: np.ndarray, indices: Any, values: np.ndarray) -> float:
     total, done = 0.0, np.uint64(0)
     if indices is None:
+        if len(values) >= _LONG:
+            return _long_dot(weights, values)
         # Separate sums let the additions overlap.
         second = third = fourth = 0.0
         for block in range(len(values) // 4):
@@ -280,6 +293,14 @@ def dot(weights: np.ndarray, indices: Any, values: np.ndarray) -> float:
         total, done = (total + second) + (third + fourth), np.uint64(len(values) // 4 * 4)
     for entry in range(done, np.uint64(len(values))):
         total += weights[_index(indices, entry)] * values[entry]
+    return total
+
+
+@register_jitable(fastmath={"reassoc"})  # A sum is vectorised only if its order is free.
+def _long_dot(weights: np.ndarray, values: np.ndarray) -> float:
+    total = 0.0
+    for entry in range(len(values)):
+        total += weights[entry] * values[entry]
     return total
 
 
