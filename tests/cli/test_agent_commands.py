@@ -33,6 +33,11 @@ def command(command):
     return with_joined_output
 
 
+def test_steps_may_be_written_as_a_power_of_ten(command):
+    assert command(f"{TRAIN} agent.safetensors --steps 1.2e2")[0] == 0
+    assert bc.Agent.load("agent.safetensors").steps == 120
+
+
 def test_train_go_on_evaluate_and_export(command):
     assert command(f"{TRAIN} whole --steps 900")[0] == command(f"{TRAIN} new/a --steps 400")[0] == 0
     assert "Going on from step 400" in command(f"{TRAIN} new/a --steps 900 --tensorboard logs")[1]

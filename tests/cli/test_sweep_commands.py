@@ -99,6 +99,8 @@ def test_the_example_study_is_valid(tmp_path):
     ("line", "message"),
     [
         ("compare mountian-car", "mountain-car"),
+        ("compare cartpole --steps 1.5", "must be a whole number"),
+        ("compare cartpole --steps many", "--steps"),
         ("compare cartpole --algorithms qrc,dqm", "Did you mean 'dqn'?"),
         ("compare cartpole --algorithms [/bold]", "'[/bold]'"),
         ("compare cartpole --preset theses", "thesis"),

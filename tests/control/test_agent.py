@@ -150,6 +150,7 @@ def test_divergence_is_an_error():
     ("algorithm", "keywords", "message"),
     [
         ("qrcc", {}, "Did you mean 'qrc'"),
+        ("qrc", {"gamma": 0.9}, "Did you mean 'discount'"),
         ("qrc", {"step_size": 0.1}, "Did you mean 'stepsize'"),
         ("qrc", {"stepsize": -1}, "stepsize = -1"),
         ("qrc", {"stepsize": np.nan}, "stepsize = nan"),

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from biconjugate.cli.options import Assignments, Preset, Workers, parse_settings
+from biconjugate.cli.options import Assignments, Preset, Workers, parse_settings, step_count
 from biconjugate.cli.output import console, print_failures, print_report, resumable
 
 
@@ -19,7 +19,11 @@ def compare(
     seeds: Annotated[int, typer.Option(metavar="N", help="Fresh seeds for each winner.")] = 50,
     steps: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Steps of a run. [default: 100000; for prediction, 3000]"),
+        typer.Option(
+            metavar="N",
+            parser=step_count,
+            help="Steps of a run. [default: 100000; for prediction, 3000]",
+        ),
     ] = None,
     preset: Preset = None,
     assignments: Assignments = None,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from biconjugate.cli.options import step_count
 from biconjugate.foundation.errors import InputError
 
 AgentFile = Annotated[Path, typer.Argument(metavar="FILE", help="An agent file.")]
@@ -24,7 +25,7 @@ def evaluate(
         int | None, typer.Option(metavar="N", help="Of the episodes. [default: the agent's]")
     ] = None,
     max_steps: Annotated[
-        int | None, typer.Option(metavar="N", help="Stop each episode here.")
+        int | None, typer.Option(metavar="N", parser=step_count, help="Stop each episode here.")
     ] = None,
     gif: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Record the first episode.")

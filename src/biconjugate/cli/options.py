@@ -27,6 +27,14 @@ Assignments = Annotated[
 ]
 
 
+def step_count(text: str) -> int:
+    """Read a number of steps, which people also write as 1e6 or 1_000_000."""
+    number = float(text)
+    if not (number.is_integer() and number >= 1):
+        raise typer.BadParameter(f"{text} must be a whole number, at least 1.")
+    return int(number)
+
+
 def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
     """Read each value as TOML does, except that text needs no quotes."""
     settings = {}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from biconjugate.cli.options import Assignments, Preset, parse_settings
+from biconjugate.cli.options import Assignments, Preset, parse_settings, step_count
 from biconjugate.cli.output import command_for
 from biconjugate.foundation.errors import DivergenceError, InputError
 
@@ -22,7 +22,10 @@ def train(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The agent file.")],
     algorithm: Annotated[str, typer.Option(metavar="NAME", help="See: biconjugate list")] = "qrc",
     steps: Annotated[
-        int, typer.Option(metavar="N", min=1, help="In all, counting those already in FILE.")
+        int,
+        typer.Option(
+            metavar="N", parser=step_count, help="In all, counting those already in FILE."
+        ),
     ] = 100_000,
     seed: Annotated[int, typer.Option(metavar="N", min=0)] = 0,
     preset: Preset = None,

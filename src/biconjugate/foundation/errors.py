@@ -5,6 +5,18 @@ from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
 
+# Other libraries' names for settings, which no likeness of spelling would find.
+_OUR_NAMES = {
+    "learning_rate": "stepsize",
+    "lr": "stepsize",
+    "alpha": "stepsize",
+    "gamma": "discount",
+    "lambda": "trace_decay",
+    "net_arch": "hidden",
+    "learning_starts": "warmup_steps",
+    "target_update_interval": "target_refresh",
+}
+
 
 class BiconjugateError(Exception):
     """The command line prints these without a traceback."""
@@ -29,7 +41,8 @@ class MissingExtraError(BiconjugateError, ImportError):
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Return the error for a misspelt `name`, with the nearest of those that are allowed."""
     allowed = list(known)
-    nearest = get_close_matches(str(name).lower(), allowed, n=1)
+    given = str(name).lower()
+    nearest = get_close_matches(_OUR_NAMES.get(given, given), allowed, n=1)
     suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{suggestion} Allowed: {', '.join(allowed)}.")
 
