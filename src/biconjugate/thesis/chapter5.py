@@ -286,7 +286,9 @@ def single_agents(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 @figure("5.10", "Tolerance intervals over long runs", long_runs)
 def tolerance(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """The runs are those of figure 5.8. We take near-optimal to mean a return of at least −150 on
-    Acrobot, 400 on Cartpole and −200 on Mountain Car."""
+    Acrobot, 400 on Cartpole and −200 on Mountain Car. The returns include exploration, and QRC's
+    verdict rests on these thresholds. At the standard scale its stepsize was the smallest searched,
+    so a smaller one might do better."""
     draw_each(canvas, tasks, plots.learning_curves, band="tolerance")
 
     def shares(label: str, names: list[str]) -> list[tuple[str, Interval]]:
