@@ -21,3 +21,14 @@ def command(tmp_path, monkeypatch, capsys):
         return exited.value.code, *capsys.readouterr()
 
     return command
+
+
+@pytest.fixture
+def terminal(command):
+    """The same, with output and errors joined, as a terminal shows them."""
+
+    def terminal(line):
+        code, output, errors = command(line)
+        return code, output + errors
+
+    return terminal

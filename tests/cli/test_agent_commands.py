@@ -24,43 +24,36 @@ class Brittle(gymnasium.Wrapper):
 """
 
 
-@pytest.fixture
-def command(command):
-    def with_joined_output(line):
-        code, output, errors = command(line)
-        return code, output + errors
-
-    return with_joined_output
-
-
-def test_steps_may_be_written_as_a_power_of_ten(command):
-    assert command(f"{TRAIN} agent.safetensors --steps 1.2e2")[0] == 0
+def test_steps_may_be_written_as_a_power_of_ten(terminal):
+    assert terminal(f"{TRAIN} agent.safetensors --steps 1.2e2")[0] == 0
     assert bc.Agent.load("agent.safetensors").steps == 120
 
 
-def test_train_go_on_evaluate_and_export(command):
-    assert command(f"{TRAIN} whole --steps 900")[0] == command(f"{TRAIN} new/a --steps 400")[0] == 0
-    assert "Going on from step 400" in command(f"{TRAIN} new/a --steps 900 --tensorboard logs")[1]
-    assert "Nothing to do" in command(f"{TRAIN} new/a --steps 900")[1]
+def test_train_go_on_evaluate_and_export(terminal):
+    assert (
+        terminal(f"{TRAIN} whole --steps 900")[0] == terminal(f"{TRAIN} new/a --steps 400")[0] == 0
+    )
+    assert "Going on from step 400" in terminal(f"{TRAIN} new/a --steps 900 --tensorboard logs")[1]
+    assert "Nothing to do" in terminal(f"{TRAIN} new/a --steps 900")[1]
     assert_same_bits(arrays_in("new/a"), arrays_in("whole"))
     assert list(Path("logs").glob("events.*"))
 
-    code, output = command("evaluate whole --episodes 3 --seed 5 --gif play.gif")
+    code, output = terminal("evaluate whole --episodes 3 --seed 5 --gif play.gif")
     mean = bc.Agent.load("whole").evaluate(3, seed=5).mean()
     assert code == 0 and f"3 greedy episodes: mean {mean:.6g}," in output
     assert Path("play.gif").read_bytes().startswith(b"GIF8")
-    assert command("export whole --out agent.onnx")[0] == 0
+    assert terminal("export whole --out agent.onnx")[0] == 0
     assert onnxruntime.InferenceSession("agent.onnx").get_inputs()[0].shape == ["batch", 4]
 
 
-def test_ctrl_c_saves_and_the_same_command_goes_on(command):
+def test_ctrl_c_saves_and_the_same_command_goes_on(terminal):
     Path("brittle.py").write_text(BRITTLE)
     line = "train brittle.py:Brittle --out agent --steps 500"
-    code, output = command(line)
+    code, output = terminal(line)
     assert code == 130 and "Saved agent after 300 steps. Repeat the command" in output
-    assert "Saved agent after 500 steps" in command(line)[1]
-    assert "--env on the command line" in command("evaluate agent")[1]
-    assert command("evaluate agent --env CartPole-v1 --episodes 1")[0] == 0
+    assert "Saved agent after 500 steps" in terminal(line)[1]
+    assert "--env on the command line" in terminal("evaluate agent")[1]
+    assert terminal("evaluate agent --env CartPole-v1 --episodes 1")[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -80,16 +73,16 @@ def test_ctrl_c_saves_and_the_same_command_goes_on(command):
         ("export agent --out agent", "the agent file itself"),
     ],
 )
-def test_a_mistake_gets_one_line_and_costs_no_file(command, line, message):
-    command(f"{TRAIN} agent --steps 100")
+def test_a_mistake_gets_one_line_and_costs_no_file(terminal, line, message):
+    terminal(f"{TRAIN} agent --steps 100")
     Path("notes.txt").write_text("mine")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    code, output = command(line)
+    code, output = terminal(line)
     assert code == 1 and output.splitlines()[-1].startswith("Error:") and message in output
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_overwrite_starts_afresh(command):
-    command(f"{TRAIN} agent --steps 100")
-    command("train acrobot --algorithm dqn --out agent --steps 50 --overwrite")
+def test_overwrite_starts_afresh(terminal):
+    terminal(f"{TRAIN} agent --steps 100")
+    terminal("train acrobot --algorithm dqn --out agent --steps 50 --overwrite")
     assert repr(bc.Agent.load("agent")) == "Agent('dqn', 'acrobot', steps=50)"

@@ -12,12 +12,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
-def reproduce(command):
-    def reproduce(line):
-        code, output, errors = command(f"reproduce {line}")
-        return code, output + errors
-
-    return reproduce
+def reproduce(terminal):
+    return lambda line: terminal(f"reproduce {line}")
 
 
 def test_the_cost_comes_first_and_finished_work_is_kept(reproduce, monkeypatch):

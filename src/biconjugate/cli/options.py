@@ -29,10 +29,12 @@ Assignments = Annotated[
 
 def step_count(text: str) -> int:
     """Read a number of steps, which people also write as 1e6 or 1_000_000."""
-    number = float(text)
-    if not (number.is_integer() and number >= 1):
-        raise typer.BadParameter(f"{text} must be a whole number, at least 1.")
-    return int(number)
+    from biconjugate.foundation.settings import whole_number  # Too slow to import for --help.
+
+    try:
+        return whole_number("N", float(text), low=1)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def parse_settings(assignments: list[str] | None) -> dict[str, Any]:

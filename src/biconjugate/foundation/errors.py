@@ -42,7 +42,9 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Return the error for a misspelt `name`, with the nearest of those that are allowed."""
     allowed = list(known)
     given = str(name).lower()
-    nearest = get_close_matches(_OUR_NAMES.get(given, given), allowed, n=1)
+    if kind in ("setting", "key"):
+        given = _OUR_NAMES.get(given, given)
+    nearest = get_close_matches(given, allowed, n=1)
     suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{suggestion} Allowed: {', '.join(allowed)}.")
 
