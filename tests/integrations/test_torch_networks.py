@@ -108,6 +108,26 @@ def test_a_torch_convolution_learns_as_the_compiled_one_does(device):
     assert_they_learn_alike(*pair, np.random.default_rng(0).integers(256, size=(5, 2, 5, 6)))
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_convolutions_repeat_and_the_callers_cudnn_settings_stay(device, monkeypatch, tmp_path):
+    cudnn, seen = torch.backends.cudnn, set()
+    monkeypatch.setattr(cudnn, "benchmark", True)
+
+    def watch(*_):  # A CPU repeats whatever the settings are, so look at them too.
+        seen.add((cudnn.deterministic, cudnn.benchmark))
+
+    network = nn.Sequential(nn.Conv2d(4, 32, 4, 2), nn.ReLU(), nn.Conv2d(32, 8, 3), nn.Flatten())
+    network[2].register_forward_hook(watch)
+    network[2].register_full_backward_hook(watch)
+    space = spaces.Box(0, 255, (4, 30, 30), np.uint8)
+    settings = SMALL | {"network": network, "device": device, "channel_axis": "first"}
+    agents = [bc.Agent("qrc", Noise(space), **settings) for _ in range(2)]
+    seen.clear()
+    assert_same_bits(*(stored(agent.learn(40), tmp_path) for agent in agents))
+    assert seen == {(True, False)}
+    assert (cudnn.deterministic, cudnn.benchmark) == (False, True)
+
+
 def test_a_module_sees_the_space_in_its_own_shape():
     seen = []
 

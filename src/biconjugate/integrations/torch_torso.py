@@ -5,7 +5,8 @@ target network, averaging, heads, rule and agent file serve it as they serve a c
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -87,6 +88,7 @@ class TorchLayer:
         inputs, host = torch.from_numpy(x), self._flat(weights)
         outputs = torch.from_numpy(activity.outputs[:, : self.width])
 
+        @_repeatably()
         def run() -> None:
             module, flat = graph["replica"] = self._replica(weights)
             flat.copy_(host)  # On the CPU they are the same memory, and this does nothing.
@@ -114,6 +116,7 @@ class TorchLayer:
         targets = list(self._views(flat).values())
         incoming = torch.from_numpy(gradient[:, : self.width])
 
+        @_repeatably()
         def run() -> None:
             features, sources = graph["features"], list(_trainable(graph["replica"][0]).values())
             at_features = torch.zeros_like(features)
@@ -188,6 +191,18 @@ class TorchLayer:
                 "The network must return one tensor: a row of features for each input."
             )
         return features.numel() // 3
+
+
+@contextmanager
+def _repeatably() -> Iterator[None]:
+    """cuDNN's usual convolutions add in a varying order, so one seed would give many runs."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
 
 
 def _trainable(module: Any) -> dict[str, Any]:
