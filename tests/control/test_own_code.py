@@ -47,6 +47,13 @@ def test_qrc_written_as_a_rule_is_qrc():
     assert not np.allclose(values(rule=lambda delta, h, g, r: (delta, 0, 0)), values(), rtol=1e-2)
 
 
+def test_annotations_are_never_evaluated():
+    def rule(delta: OnlyForTheTypeChecker, h, discount, ratio):  # noqa: F821
+        return delta, 0, 0
+
+    assert bc.Agent("qrc", "cartpole", rule=rule, **SMALL).learn(20).steps == 20
+
+
 def test_the_examples_learn_in_a_sweep_on_threads(tmp_path):
     task, rule = f"{EXAMPLES}/corridor_task.py:corridor", f"{EXAMPLES}/smooth_rule.py:smooth_huber"
     study = {"environments": [task], "steps": 4000, "seeds": 3, "preset": "thesis"}

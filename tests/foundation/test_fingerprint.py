@@ -25,6 +25,9 @@ class Move(enum.Enum):
 class Cell(typing.NamedTuple):
     row: int
 
+class Info(typing.TypedDict):
+    keys: int
+
 @dataclasses.dataclass
 class Rules:
     doors: list[str] = dataclasses.field(default_factory=list)
@@ -32,7 +35,7 @@ class Rules:
 class Maze(gymnasium.Env[int, int], abc.ABC):
     def __init__(self):
         super().__init__()
-        LOG.info(Move.LEFT, Cell(1), Rules())
+        LOG.info(Move.LEFT, Cell(1), Rules(), Info(keys=0))
 
     kinds = {"wall", "door", "key", "goal"}
 
@@ -81,6 +84,17 @@ def test_processes_agree():
         for s in "123"
     }
     assert len(found) == 1
+
+
+@pytest.mark.parametrize("body", ["pass", "size: int = 3", "size: OnlyForTheTypeChecker = 3"])
+@pytest.mark.parametrize("decorator", ["", "@dataclasses.dataclass"])
+def test_annotations_count_alike_before_and_after_they_are_read(decorator, body):
+    namespace = {"__name__": "notebook"}
+    exec(f"import abc, dataclasses\n{decorator}\nclass Maze(abc.ABC):\n    {body}", namespace)
+    before = digest_of(namespace["Maze"])
+    namespace["OnlyForTheTypeChecker"] = int
+    assert len(namespace["Maze"].__annotations__) == (body != "pass")
+    assert digest_of(namespace["Maze"]) == before
 
 
 def test_a_module_counts_as_it_was_imported(tmp_path, monkeypatch):

@@ -126,7 +126,7 @@ def test_a_users_file_is_known_by_its_numbers(tmp_path):
 def test_a_users_function_of_the_seed_gives_each_run_its_problem(tmp_path):
     (tmp_path / "drawn.py").write_text(
         "import biconjugate as bc\n"
-        "def make(seed):\n"
+        "def make(seed: OnlyForTheTypeChecker):\n"
         "    return bc.exact.Problem(bc.exact.RewardProcess([[0]], [seed], 1), [1])\n"
     )
     outcome = run_trial("td", f"{tmp_path}/drawn.py:make", 1, [2, 6], stepsize=0.5)

@@ -60,7 +60,7 @@ def test_short_runs_and_few_seeds_settle_nothing():
 
 def test_the_interval_of_a_ratio_covers_the_truth():
     shared, first, second = np.random.default_rng(0).exponential(size=(3, 1000, 200))
-    found = list(map(claims.ratio, 2 * shared + first, shared + second))
+    found = list(map(claims.ratio, 2 * shared + first, shared + second, strict=True))
     assert 0.93 < np.mean([value.low < 1.5 < value.high for value in found]) < 0.97
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from biconjugate.experiments.results import Results
 
 
-def console() -> "Console":
+def console() -> Console:
     from rich.console import Console
 
     return Console(markup=False, emoji=False, highlight=False)
@@ -31,7 +31,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     console().print(table)
 
 
-def print_report(results: "Results", folder: Path) -> None:
+def print_report(results: Results, folder: Path) -> None:
     from biconjugate.analysis.report import write_report
     from biconjugate.analysis.terminal import print_summary
 
@@ -52,7 +52,7 @@ def resumable() -> Iterator[None]:
         raise
 
 
-def print_failures(results: "Results") -> None:
+def print_failures(results: Results) -> None:
     """Say why runs failed. It is an error only if they all did."""
     failed = results.runs.filter(status="failed")
     if failed.is_empty():

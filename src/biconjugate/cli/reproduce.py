@@ -68,7 +68,7 @@ def reproduce(
         print("This shard is done. Once all are, repeat the command without --shard for figures.")
 
 
-def _print_finding(figure: "Figure", finding: "Finding") -> None:
+def _print_finding(figure: Figure, finding: Finding) -> None:
     from biconjugate.thesis.page import caption, cells
 
     print(f"\n{figure.name}: {figure.title}\nScale: {finding.scale}, {finding.size}.")

@@ -59,7 +59,7 @@ def train(
     print(f"To try it: {command_for('evaluate', out)}")
 
 
-def _resumed(wanted: "Agent", path: Path, environment: str, rule: str | None) -> "Agent":
+def _resumed(wanted: Agent, path: Path, environment: str, rule: str | None) -> Agent:
     from biconjugate.control.saving import SavedAgent
 
     try:
@@ -75,14 +75,14 @@ def _resumed(wanted: "Agent", path: Path, environment: str, rule: str | None) ->
     return saved
 
 
-def _identity(agent: "Agent") -> dict[str, object]:
+def _identity(agent: Agent) -> dict[str, object]:
     return {"algorithm": agent.algorithm, "environment": agent.environment, "seed": agent.seed}
 
 
-def _learn_and_save(agent: "Agent", steps: int, path: Path, tensorboard: Path | None) -> None:
+def _learn_and_save(agent: Agent, steps: int, path: Path, tensorboard: Path | None) -> None:
     start, saved_at = agent.steps, time.monotonic()
 
-    def save_if_due(agent: "Agent") -> None:
+    def save_if_due(agent: Agent) -> None:
         nonlocal saved_at
         if time.monotonic() - saved_at > SAVE_SECONDS:
             agent.save(path)

@@ -107,7 +107,7 @@ class Agent:
         callback_every: int = 1000,
         progress: bool = False,
         tensorboard: PathLike | None = None,
-    ) -> "Agent":
+    ) -> Agent:
         """Learn for `steps` further steps. Splitting them over several calls changes nothing.
 
         Each callback gets the agent whenever its steps reach a multiple of `callback_every`, and
@@ -233,7 +233,7 @@ class Agent:
         rule: Any = None,
         network: Any = None,
         device: Any = None,
-    ) -> "Agent":
+    ) -> Agent:
         """Read a saved agent. A file holds no code, so give your `env`, `rule` or `network`."""
         saved = saving.SavedAgent(path)
         env, settings = saved.environment(env), saved.settings(rule, network)

@@ -34,10 +34,10 @@ class Blueprint:
     settings: ControlSettings
     used_settings: Mapping[str, Any]
     rule: UserCode | Callable[..., Any] | None = None
-    torso: "TorchTorso | None" = None
+    torso: TorchTorso | None = None
 
     @classmethod
-    def plan(cls, name: str, env: Any, given: Mapping[str, Any], torso: Any = None) -> "Blueprint":
+    def plan(cls, name: str, env: Any, given: Mapping[str, Any], torso: Any = None) -> Blueprint:
         if not isinstance(name, str) or name not in ALGORITHMS:
             raise unknown_name("algorithm", name, ALGORITHMS)
         rule = given.get("rule")

@@ -59,7 +59,7 @@ class Messenger:
             feedback[REWARD] = float(reward)
             feedback[TERMINATED] = 1.0 if terminated else 0.0
             feedback[TRUNCATED] = 1.0 if truncated else 0.0
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             found = f"{reward!r}, {terminated!r} and {truncated!r}{self._place()}"
             raise InputError(
                 f"The reward and the two flags must be scalars, not {found}."
@@ -84,7 +84,7 @@ class Messenger:
             raise InputError(f"action_mask has shape {np.shape(mask)} for {len(allowed)} actions")
         try:
             allowed[:] = mask
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError("action_mask must hold ones and zeros") from None
         return 1.0
 

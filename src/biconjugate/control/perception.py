@@ -33,7 +33,7 @@ class Records(NamedTuple):
     any_forbidden: np.ndarray  # One flag, so that tasks without masks never touch them.
 
     @classmethod
-    def allocate(cls, encoding: Encoding, actions: int, rows: int) -> "Records":
+    def allocate(cls, encoding: Encoding, actions: int, rows: int) -> Records:
         def with_slack(width: int, kind: type) -> np.ndarray:
             # Rows are read a whole vector at a time, which runs past the end of the last.
             return np.zeros(rows * width + LANES, kind)[: rows * width].reshape(rows, width)

@@ -26,7 +26,7 @@ class Replay(NamedTuple):
     cursor: np.ndarray
 
     @classmethod
-    def around(cls, records: Records) -> "Replay":
+    def around(cls, records: Records) -> Replay:
         slots = len(records.numbers)
         per_slot = (np.zeros(slots, kind) for kind in (np.uint16, np.float32, np.uint8))
         return cls(records, *per_slot, np.zeros(3, np.int64))  # type: ignore[call-arg]
@@ -59,7 +59,7 @@ class Batch(NamedTuple):
     weights: np.ndarray  # Each transition's share of the update.
 
     @classmethod
-    def allocate(cls, size: int) -> "Batch":
+    def allocate(cls, size: int) -> Batch:
         slots, actions = np.zeros(2 * size, np.uint64), np.zeros(size, np.uint32)
         batch = cls(slots, actions, zeros(size), zeros(size), zeros(size))
         batch.weights[:] = 1 / size

@@ -39,7 +39,7 @@ class Coefficients(NamedTuple):
     secondary: np.ndarray
 
     @classmethod
-    def allocate(cls, size: int) -> "Coefficients":
+    def allocate(cls, size: int) -> Coefficients:
         return cls(zeros(size), zeros(size), zeros(size))
 
 

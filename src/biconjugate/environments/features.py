@@ -124,7 +124,7 @@ class TileCoder:
         """Return the features of one point."""
         return Active(self._indices(np.array(point, dtype=float, ndmin=1)[None])[0])
 
-    def __call__(self, points: ArrayLike) -> "csr_array":
+    def __call__(self, points: ArrayLike) -> csr_array:
         """Return a sparse matrix with a row for each point."""
         indices = self._indices(np.asarray(points, dtype=float))
         starts = np.arange(len(indices) + 1) * indices.shape[1]

@@ -179,7 +179,7 @@ class Encoding:
         """Return each leaf's numbers, if all have one more leading axis than their spaces."""
         try:
             parts = [np.asarray(reduce(getitem, leaf.path, batch)) for leaf in self.leaves]
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             return None
         count = parts[0].shape[:1]
         fits = all(

@@ -15,7 +15,7 @@ class Port(NamedTuple):
     choice: np.ndarray  # The agent's answer. Actions count from zero.
 
     @classmethod
-    def allocate(cls, observation_size: int, actions: int) -> "Port":
+    def allocate(cls, observation_size: int, actions: int) -> Port:
         return cls(
             np.zeros(observation_size), np.zeros(4), np.zeros(actions), np.zeros(2, np.int64)
         )

@@ -82,7 +82,7 @@ def _find_by_name(name: str) -> Environment:
 
 
 @lru_cache(maxsize=64)  # A grid asks once for each of its settings.
-def _find_gymnasium_id(name: str, registration: "_Registration") -> Environment:
+def _find_gymnasium_id(name: str, registration: _Registration) -> Environment:
     return replace(_describe(name, registration), code_digest=registration.digest)
 
 

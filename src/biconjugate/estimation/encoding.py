@@ -35,7 +35,7 @@ class Encoding:
     tiles: int | None = field(default=None)
 
     @classmethod
-    def of(cls, states: States, next_states: States | None, tiles: int | None) -> "Encoding":
+    def of(cls, states: States, next_states: States | None, tiles: int | None) -> Encoding:
         numbers, categories = {}, {}
         for name, values in states.items():
             if isinstance(values, pl.Series):

@@ -19,7 +19,7 @@ class Episodes:
     cut_off: np.ndarray  # The last row of an episode that did not terminate.
 
     @classmethod
-    def of(cls, log: Log) -> "Episodes":
+    def of(cls, log: Log) -> Episodes:
         labels: pl.Series = log.columns["episode"]
         # By length first, so that whole numbers come in their own order.
         key = pl.struct(length=pl.col("label").str.len_bytes(), label=pl.col("label"))

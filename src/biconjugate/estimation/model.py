@@ -24,7 +24,7 @@ class Basis:
     """What values are linear in: the encoded features, and then any network's output."""
 
     encoding: Encoding
-    network: "Predictor | None" = None
+    network: Predictor | None = None
 
     @property
     def size(self) -> int:
@@ -70,7 +70,7 @@ class ValueModel:
         numbers, coded = self._read(rows, decimal)
         return self._basis.vectors(coded, np.arange(len(numbers)))
 
-    def predictor(self, algorithm: str = "tdrc", **settings: Any) -> "Predictor":
+    def predictor(self, algorithm: str = "tdrc", **settings: Any) -> Predictor:
         """Return a linear predictor that starts from these values, to go on learning online."""
         from biconjugate.prediction.predictor import Predictor
 

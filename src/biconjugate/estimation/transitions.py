@@ -39,7 +39,7 @@ class Transitions:
         encoding: Encoding,
         ratios: np.ndarray | None,
         discount: float,
-    ) -> "Transitions":
+    ) -> Transitions:
         order, states = episodes.order, encoding.code(log.states)
         shares, stops = np.ones(len(order)), episodes.ended
         if log.next_states is not None:

@@ -19,7 +19,7 @@ def numbers(name: str, value: Any, *shapes: Shape) -> np.ndarray:
         if value is None or array.dtype.kind not in "biufO":
             raise TypeError
         array = array.astype(np.float64, copy=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be real numbers, in rows of equal length.") from None
     if not any(_fits(array.shape, shape) for shape in shapes):
         allowed = " or ".join(str(shape).replace("None", "any") for shape in shapes)

@@ -150,11 +150,11 @@ def _huber_regression(
     columns: np.ndarray, residuals: np.ndarray, mass: np.ndarray, threshold: float
 ) -> np.ndarray:
     """Minimise the Huber error by Newton steps, which end exactly once on the right piece."""
-    shift = np.zeros(columns.shape[1])
+    shift, largest = np.zeros(columns.shape[1]), float(abs(residuals).max())
+    rounding = 1e-13 * min(threshold, largest) + 1e-15 * largest
     for _ in range(1000 + 20 * len(shift)):
         errors = residuals - columns @ shift
         gradient = columns.T @ (mass * errors.clip(-threshold, threshold))
-        rounding = 1e-13 * min(threshold, abs(residuals).max()) + 1e-15 * abs(residuals).max()
         if np.linalg.norm(gradient) <= rounding:
             return shift
         curvature = (columns.T * (mass * (abs(errors) <= threshold))) @ columns

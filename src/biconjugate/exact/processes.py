@@ -23,7 +23,7 @@ class Table(NamedTuple):
     reward: np.ndarray
     discount: np.ndarray
 
-    def under(self, policy: np.ndarray) -> "Table":
+    def under(self, policy: np.ndarray) -> Table:
         """Return the entries that `policy` can reach, with its choices in their probabilities."""
         if policy.shape[1] == 1:
             return self

@@ -23,12 +23,12 @@ class Batch:
     seeds: list[int]
     folder: Path | None  # The results folder, under which long runs keep checkpoints.
 
-    def run(self, advance: Advance) -> "Timed":
+    def run(self, advance: Advance) -> Timed:
         started = time.perf_counter()
         outcomes = self.trial.run(self.seeds, _Monitor(self, advance))
         return Timed(outcomes, time.perf_counter() - started)
 
-    def failure(self, reason: str) -> "Timed":
+    def failure(self, reason: str) -> Timed:
         """Return the result for runs that took their process down with them."""
         count = len(self.seeds)
         unknown = np.full(count, np.nan)

@@ -53,7 +53,7 @@ class Child:
             _send(requests, pack(batch))
             while isinstance(reply := pickle.load(replies), int):
                 advance(reply)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except EOFError, BrokenPipeError, pickle.UnpicklingError:
             return Crash(f"The worker process died with exit code {self._process.wait()}.")
         if isinstance(reply, Exception):
             raise reply

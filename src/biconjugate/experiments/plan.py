@@ -74,7 +74,7 @@ class Shard:
     count: int = 1
 
     @classmethod
-    def parse(cls, text: str) -> "Shard":
+    def parse(cls, text: str) -> Shard:
         index, _, count = str(text).replace(" ", "").partition("/")
         if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
             raise InputError(f"shard = {text!r}: must be I/N with I from 0 to N - 1, such as 0/8.")

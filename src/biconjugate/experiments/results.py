@@ -20,7 +20,7 @@ _AFTER_SETTINGS = ["status", "auc", "final", "error", "measure", "higher_is_bett
 _RUN_ID = pl.format("{}-{}", *RUN_KEY).alias("run_id")
 
 
-def load_results(folder: PathLike) -> "Results":
+def load_results(folder: PathLike) -> Results:
     """Read every run in a folder that `run` or `compare` wrote."""
     return Results.of(open_store(folder))
 
@@ -46,7 +46,7 @@ class Results:
         self._places = places  # The file and row of each run.
 
     @classmethod
-    def of(cls, store: Store, only: pl.DataFrame | None = None) -> "Results":
+    def of(cls, store: Store, only: pl.DataFrame | None = None) -> Results:
         """Return the runs in `store`, or only those with the given configurations and seeds."""
         outcomes, configs = store.outcomes(), store.configs()
         if only is not None:
@@ -64,7 +64,7 @@ class Results:
         places = outcomes.select(_RUN_ID, "config_id", "file", "row")
         return cls(store.folder, runs, [column.name for column in settings], places)
 
-    def filter(self, *predicates: pl.Expr, **values: Any) -> "Results":
+    def filter(self, *predicates: pl.Expr, **values: Any) -> Results:
         """Keep some runs, as `DataFrame.filter` does: `results.filter(label="qrc").curves`."""
         runs = self.runs.filter(*predicates, **values)
         return Results(self.folder, runs, self.setting_names, self._places)

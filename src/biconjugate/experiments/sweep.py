@@ -59,7 +59,7 @@ def run(
 
 def dry_run(
     study: StudySource, out: PathLike, *, workers: int | None = None, shard: str | None = None
-) -> "Estimate":
+) -> Estimate:
     """Check a study, count its runs and estimate their time here. Nothing is written."""
     return Sweep(study, out, workers=workers, shard=shard).estimate()
 

@@ -16,14 +16,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import platformdirs
 from numba.core import event
 from numba.extending import register_jitable
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from biconjugate([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -31,12 +29,12 @@ _CACHE_PREFIX = "biconjugate_"
 _CONFIG_LOCK = threading.RLock()
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Let compiled code call `function` at no cost. It stays a plain function for Python."""
     return register_jitable(forceinline=True, error_model="numpy")(function)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile an entry point on first call, cache it on disk, and run it without the GIL.
 
     Always call a kernel with the same argument types: Numba's index of several signatures is not

@@ -34,7 +34,7 @@ class MissingExtraError(BiconjugateError, ImportError):
     """An optional dependency is not installed."""
 
     @classmethod
-    def about(cls, feature: str, extra: str) -> "MissingExtraError":
+    def about(cls, feature: str, extra: str) -> MissingExtraError:
         return cls(f'{feature} needs an extra: in the project folder, run pip install ".[{extra}]"')
 
 

@@ -6,7 +6,7 @@ import io
 import site
 import sys
 import sysconfig
-from functools import cached_property
+from annotationlib import ForwardRef
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -16,10 +16,12 @@ import cloudpickle
 from biconjugate.foundation.errors import InputError
 from biconjugate.foundation.user_code import sources_of
 
-GLOBALS, ATTRIBUTES = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD")
+GLOBALS, ATTRIBUTES = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR",)
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[1]))
-_BOOKKEEPING = ("_abc_impl", "__slotnames__", "__firstlineno__", "__dict__", "__weakref__")
+_BOOKKEEPING = {"_abc_impl", "__slotnames__", "__firstlineno__", "__dict__", "__weakref__"}
+# Annotations are lazy: these hold the class's raw namespace, or appear when first read.
+_BOOKKEEPING |= {"__classdictcell__", "__annotate_func__", "__annotations_cache__"}
 
 
 def digest_of(thing: Any) -> str:
@@ -52,8 +54,8 @@ class _Recorder(cloudpickle.Pickler):
             return tuple(sorted(part, key=repr))
         if type(part).__name__ in ("CPUDispatcher", "_lru_cache_wrapper"):
             return (part.__wrapped__,)
-        if isinstance(part, cached_property):  # Before Python 3.12 it holds a lock.
-            return (part.func,)
+        if isinstance(part, ForwardRef):  # It holds its whole namespace.
+            return part.__forward_arg__
         if not isinstance(part, type | FunctionType | ModuleType):
             return None
         if id(part) in self._seen:

@@ -82,7 +82,7 @@ class Program:
         self._kept_alive.append(callback)
         self.add(_call_python, ctypes.cast(callback, ctypes.c_void_p).value)
 
-    def extend(self, other: "Program") -> None:
+    def extend(self, other: Program) -> None:
         for address, arguments in other._calls:
             self._append(address, arguments, other)
 

@@ -30,7 +30,7 @@ class UserCode:
     sources: tuple[tuple[str, str], ...]  # (module name, text), each after those that it imports.
 
     @classmethod
-    def read(cls, reference: str) -> "UserCode":
+    def read(cls, reference: str) -> UserCode:
         path, attribute = reference.rsplit(":", 1)
         if not Path(path).is_file():
             raise InputError(f"There is no file {path}, which {reference!r} names.")

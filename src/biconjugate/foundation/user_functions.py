@@ -2,6 +2,7 @@
 
 import inspect
 import random
+from annotationlib import Format
 from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
@@ -24,10 +25,12 @@ def check_signature(role: str, function: Any, *parameters: str) -> None:
     expected = f"{role} must be a plain function of ({', '.join(parameters)})"
     if not isinstance(plain, FunctionType):
         raise InputError(f"{expected}, not {function!r}.")
+    # An annotation may name what is imported only for a type checker.
+    signature = inspect.signature(plain, annotation_format=Format.FORWARDREF)
     try:
-        inspect.signature(plain).bind(*parameters)
+        signature.bind(*parameters)
     except TypeError:
-        found = ", ".join(inspect.signature(plain).parameters)
+        found = ", ".join(signature.parameters)
         raise InputError(f"{expected}, but {plain.__name__} takes ({found}).") from None
 
 

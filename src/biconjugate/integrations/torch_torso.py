@@ -41,7 +41,7 @@ class TorchTorso:
             raise InputError(f"device = {device!r} cannot be used: {_first_line(error)}") from None
         self.module = copy.deepcopy(module).to("cpu", torch.float32).eval()
 
-    def __call__(self, layout: Layout, encoding: Encoding) -> "TorchLayer":
+    def __call__(self, layout: Layout, encoding: Encoding) -> TorchLayer:
         return TorchLayer(self, layout, encoding)
 
     def constants(self) -> dict[str, np.ndarray]:

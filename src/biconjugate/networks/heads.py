@@ -50,7 +50,7 @@ class Terms(NamedTuple):
     coefficients: np.ndarray
 
     @classmethod
-    def allocate(cls, terms: int, samples: int) -> "Terms":
+    def allocate(cls, terms: int, samples: int) -> Terms:
         return cls(by_sample(terms, samples).view(np.uint32), by_sample(terms, samples))
 
 

@@ -24,12 +24,12 @@ class Normalised(NamedTuple):
     share: np.float32  # 1 / units
 
     @classmethod
-    def allocate(cls, like: np.ndarray, units: int) -> "Normalised":
+    def allocate(cls, like: np.ndarray, units: int) -> Normalised:
         real = zeros(1, like.shape[1])
         real[0, :units] = 1
         return cls(zeros(*like.shape), zeros(len(like)), real, np.float32(1 / units))
 
-    def part(self, samples: slice) -> "Normalised":
+    def part(self, samples: slice) -> Normalised:
         return Normalised(self.values[samples], self.inverse_deviations[samples], *self[2:])
 
 

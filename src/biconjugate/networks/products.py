@@ -41,7 +41,7 @@ class Finish(NamedTuple):
     slope: np.float32 = np.float32(0)  # Of the activation, below zero.
     activations: np.ndarray = _UNUSED
 
-    def part(self, rows: slice, columns: slice) -> "Finish":
+    def part(self, rows: slice, columns: slice) -> Finish:
         if self.action != GATE:
             return self
         return Finish(GATE, self.slope, self.activations[rows, columns])

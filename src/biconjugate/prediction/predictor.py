@@ -151,7 +151,7 @@ class Predictor:
                         raise ValueError
                     row[...] = signal
             numbers[-2], numbers[-1] = terminated, truncated
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
         else:
             inbox.run()

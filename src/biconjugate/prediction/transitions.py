@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     stride: Any = None
 
     @classmethod
-    def of(cls, matrix: Any) -> "Rows":
+    def of(cls, matrix: Any) -> Rows:
         if isinstance(matrix, np.ndarray):
             size = matrix.shape[1]
             return cls(None, None, np.ascontiguousarray(matrix).reshape(-1), size, size)

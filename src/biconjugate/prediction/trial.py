@@ -1,6 +1,7 @@
 """Prediction in sweeps: a linear algorithm on a finite problem, measured against its model."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -150,7 +151,9 @@ def _identify(environment: Any) -> tuple[Source, str, str, bool]:
 
 @cache
 def _takes_seed(maker: Callable[..., Problem] | Problem) -> bool:
-    return callable(maker) and "seed" in inspect.signature(maker).parameters
+    if not callable(maker):
+        return False
+    return "seed" in inspect.signature(maker, annotation_format=Format.FORWARDREF).parameters
 
 
 @lru_cache(maxsize=16)

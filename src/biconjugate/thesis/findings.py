@@ -48,7 +48,7 @@ class Finding:
             table.write_csv(temporary)
 
     @classmethod
-    def load(cls, path: Path) -> "Finding":
+    def load(cls, path: Path) -> Finding:
         try:
             table = pl.read_csv(path.read_bytes(), schema_overrides=_SCHEMA).select(*_SCHEMA)
         except pl.exceptions.PolarsError:

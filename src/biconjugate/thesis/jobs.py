@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -25,10 +25,9 @@ from biconjugate.foundation.files import load_arrays, save_arrays
 SCALES = ("quick", "standard", "full")
 
 Tasks = dict[str, Comparison]  # By environment.
-Value = TypeVar("Value")
 
 
-def pick(scale: str, quick: Value, standard: Value, full: Value) -> Value:
+def pick[Value](scale: str, quick: Value, standard: Value, full: Value) -> Value:
     return (quick, standard, full)[SCALES.index(scale)]
 
 

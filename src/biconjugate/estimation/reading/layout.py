@@ -50,7 +50,7 @@ class Layout:
     def likely_names(self) -> list[str]:
         return [*self.names(), "episode", "reward", "terminated"]
 
-    def found_in(self, source: Source, has_target: bool, on_policy: bool) -> "Layout":
+    def found_in(self, source: Source, has_target: bool, on_policy: bool) -> Layout:
         """Return the names as `source` spells them, with None for parts that it lacks."""
 
         def column(part: str, needed: bool) -> Any:

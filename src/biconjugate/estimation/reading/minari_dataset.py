@@ -24,7 +24,7 @@ class MinariLog(Table):
         try:
             dataset = log if hasattr(log, "iterate_episodes") else _load(log)
             self._episodes = episodes = list(dataset.iterate_episodes())
-        except (InputError, FileNotFoundError):
+        except InputError, FileNotFoundError:
             raise
         except (OSError, ValueError, LookupError) as error:
             raise InputError(f"The Minari dataset {log} cannot be read ({error}).") from None
