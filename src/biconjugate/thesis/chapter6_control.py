@@ -94,7 +94,13 @@ def minatar(scale: str) -> Study:
 @figure("6.6", "QRC-Huber's returns over seeds", five_environments, stand_in=True)
 def over_seeds(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """The thesis gives no equations for QRC-Huber, and no observations, network or cutoff for
-    Cliff World. It counts the settings of DQN and SBEED, but does not list them."""
+    Cliff World. It counts the settings of DQN and SBEED, but does not list them. On our Cliff
+    World, which shows the agent its coordinates, no method is reliable: at the standard scale, 68
+    DQN runs in 100 end above −100, as do 51 of QRC's, 4 of QRC-Huber's and none of SBEED's. Two
+    side checks did not restore the thesis's order. With tanh in place of clipping, as in the
+    authors' code for prediction, QRC-Huber's best mean was −514 (10 seeds, 3 stepsizes). On
+    Gymnasium's CliffWalking with one-hot states, it was −159, against QRC's −162 and DQN's −70
+    (8 seeds, 2 stepsizes)."""
     draw_each(canvas, tasks, plots.distributions)
     return [
         Claim(
@@ -159,7 +165,9 @@ def refresh_rates(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 
 @figure("6.9", "QRC-Huber's threshold", thresholds, stand_in=True)
 def threshold(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """The thesis does not list its thresholds. We try ¼ to 4, each at its own best stepsize."""
+    """The thesis does not list its thresholds. We try ¼ to 4, each at its own best stepsize.
+    The second claim compares only 1 with 4: at the standard scale, τ = ¼ is narrow on Mountain Car
+    too. Figure 6.6 has more on Cliff World."""
     draw_each(canvas, {n: only(t, *THRESHOLDS) for n, t in tasks.items()}, plots.distributions)
     return [
         Claim(
