@@ -41,6 +41,11 @@ def _mellowmax(scale: str, *names: str, **more: Any) -> dict[str, Any]:
     return {name: {"temperature": temperatures, **more} for name in names}
 
 
+def _ablation(scale: str, *names: str, **more: Any) -> dict[str, Any]:
+    """Search temperatures only at full scale: 0.1 moves QRC's final return by under a margin."""
+    return _mellowmax(scale if scale == "full" else "quick", *names, **more)
+
+
 def _benchmark(scale: str) -> dict[str, Any]:
     sbeed = {
         "temperature": pick(scale, [0.01], [0.01, 0.1], _TEMPERATURES),
@@ -69,12 +74,12 @@ def inner_workings(scale: str) -> Study:
 
 def saddlepoints(scale: str) -> Study:
     betas = pick(scale, [0.0], [0.0, 1.0], [0.0, 0.5, 1.0, 1.5])
-    rivals = _mellowmax(scale, "gq", "gq-grad", beta=betas)
-    return control(scale, _mellowmax(scale, "qrc") | rivals, FOUR, by="auc")
+    rivals = _ablation(scale, "gq", "gq-grad", beta=betas)
+    return control(scale, _ablation(scale, "qrc") | rivals, FOUR, by="auc")
 
 
 def classes_for_h(scale: str) -> Study:
-    return control(scale, _mellowmax(scale, "qrc", "qrc-sep", "qrc-grad"), FOUR, by="auc")
+    return control(scale, _ablation(scale, "qrc", "qrc-sep", "qrc-grad"), FOUR, by="auc")
 
 
 def long_runs(scale: str) -> Study:
