@@ -93,14 +93,25 @@ def minatar(scale: str) -> Study:
 
 @figure("6.6", "QRC-Huber's returns over seeds", five_environments, stand_in=True)
 def over_seeds(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """The thesis gives no equations for QRC-Huber, and no observations, network or cutoff for
-    Cliff World. It counts the settings of DQN and SBEED, but does not list them. On our Cliff
-    World, which shows the agent its coordinates, no method is reliable: at the standard scale, 68
-    DQN runs in 100 end above −100, as do 51 of QRC's, 4 of QRC-Huber's and none of SBEED's. Two
-    side checks did not restore the thesis's order. With tanh in place of clipping, as in the
-    authors' code for prediction, QRC-Huber's best mean was −514 (10 seeds, 3 stepsizes). On
-    Gymnasium's CliffWalking with one-hot states, it was −159, against QRC's −162 and DQN's −70
-    (8 seeds, 2 stepsizes)."""
+    """The thesis gives no equations for QRC-Huber, and no observations, network or cutoff for Cliff
+    World. It counts the settings of DQN and SBEED, but does not list them. The remarks below are
+    about the standard scale.
+
+    On our Cliff World, which shows the agent its coordinates, no method is reliable: 68 DQN runs in
+    100 end above −100, as do 51 of QRC's, 4 of QRC-Huber's and none of SBEED's. Two side checks did
+    not restore the thesis's order. With tanh in place of clipping, as in the authors' code for
+    prediction, QRC-Huber's best mean was −514 (10 seeds, 3 stepsizes). On Gymnasium's CliffWalking
+    with one-hot states, it was −159, against QRC's −162 and DQN's −70 (8 seeds, 2 stepsizes).
+
+    On LunarLander, QRC averages −22 and DQN 157, whereas the thesis has most QRC runs above 100.
+    Side checks at QRC's chosen stepsize found no fault of ours. A separate QRC in plain PyTorch
+    averaged −31 (4 seeds). With β = 10, a target network, a buffer of 100,000, a cutoff of 500 or
+    three times the steps, ours stayed below 15 (6 to 10 seeds). Q-learning falls short of the
+    thesis too, at −99, so the cause may be the environment's version or a shared detail that the
+    thesis omits.
+
+    On Mountain Car, ten lucky seeds made the search choose DQN without a target network, which
+    averages −705. Its best in figure 6.8 is −541, still far below QRC-Huber's −225."""
     draw_each(canvas, tasks, plots.distributions)
     return [
         Claim(
@@ -122,7 +133,9 @@ def over_seeds(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 
 @figure("6.7", "QRC-Huber's learning curves", five_environments, stand_in=True)
 def learning(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """The runs are those of figure 6.6."""
+    """The runs are those of figure 6.6, whose settings were chosen for the last quarter. The claim
+    is tested on the whole run, so slow learning counts against it: on Acrobot, QRC-Huber starts
+    more slowly than DQN and ends no worse."""
     draw_each(canvas, tasks := by_auc(tasks), plots.learning_curves)
     return [
         Claim(
@@ -136,7 +149,10 @@ def learning(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 @figure("6.8", "With and without target networks", target_networks)
 def refresh_rates(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """The number in each label is the updates between copies to the target network, where 1 means
-    no target network. Each has its own best stepsize."""
+    no target network. Each has its own best stepsize. At the standard scale, a refresh of 50
+    changes the gradient methods' final returns little, in either direction. DQN's verdict is
+    marginal: these runs used AVX2, and the same seeds with AVX-512, which rounds differently, left
+    Mountain Car open at 0.553 [0.456, 0.647]."""
     for ax, task in zip(grid(canvas, 1, len(tasks), 4.6)[0], tasks.values(), strict=True):
         plots.distributions(only(task, *(f"{a} {n}" for a in THREE for n in (1, 50, 500))), ax=ax)
 
@@ -185,7 +201,10 @@ def threshold(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 
 @figure("6.10", "Whole-run returns at each stepsize", five_environments, stand_in=True)
 def over_stepsizes(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """These are the runs of figure 6.6's search, with other settings at their best."""
+    """These are the runs of figure 6.6's search, on its seeds alone, with other settings at their
+    best. That gives DQN the choice of a target network at each stepsize, and the gradient methods
+    none. On Acrobot this matters: in the search behind figure 6.8, a refresh of 50 also keeps them
+    working at large stepsizes."""
     tasks = {name: only(t, *THREE) for name, t in by_auc(within(tasks, *CLASSIC, CLIFF)).items()}
     draw_by_stepsize(canvas, tasks)
 

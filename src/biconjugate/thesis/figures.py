@@ -43,7 +43,8 @@ def figure(
     """Declare a figure. The function's docstring is its note in the manual."""
 
     def declare(analyse: Analysis) -> Figure:
-        note = " ".join((analyse.__doc__ or "").split())
+        paragraphs = (analyse.__doc__ or "").split("\n\n")
+        note = "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
         return Figure(id, title, jobs, analyse, note, stand_in)
 
     return declare

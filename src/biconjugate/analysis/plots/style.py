@@ -25,9 +25,9 @@ _FAMILIES = {
     "#cc79a7": ("qc", "tdc"),
     "#56b4e9": ("qc-ll", "htd", "tdrc-abs"),
     "#332288": ("gq", "gtd2"),
-    "#882255": ("sbeed", "tdc-huber"),
+    "#882255": ("sbeed", "sbeed-mellowmax", "tdc-huber"),
     "#999933": ("gq-grad", "etd", "gtd2-abs"),
-    "#44aa99": ("qrc-sep", "sbeed-mellowmax"),
+    "#44aa99": ("qrc-sep",),
     "#aa4499": ("qrc-grad",),
     "#000000": ("qrc-lambda", "gtd2-huber"),
 }
