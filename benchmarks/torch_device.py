@@ -42,7 +42,7 @@ def convolutions(side, filters, kernel_size, stride):
 def main():
     mlp = nn.Sequential(nn.Linear(4, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU())
     cases = {
-        "64×64 MLP": (lambda: "CartPole-v1", {"hidden": [64, 64]}, mlp, 500),
+        "64×64 MLP": ("CartPole-v1", {"hidden": [64, 64]}, mlp, 500),
         "10×10 screens, 16 filters": (*convolutions(10, [16], 3, 1), 200),
         "84×84 screens, 32, 64 and 64 filters": (*convolutions(84, [32, 64, 64], 4, 2), 30),
     }
@@ -50,7 +50,7 @@ def main():
     print("| Network | Compiled | PyTorch, one core | PyTorch, GPU |\n|---|---|---|---|")
     for name, (env, settings, module, steps) in cases.items():
         forms = [settings, *({"network": module, "device": device} for device in ("cpu", "cuda"))]
-        agents = [bc.Agent("qrc", env(), preset="thesis", **form).learn(50) for form in forms]
+        agents = [bc.Agent("qrc", env, preset="thesis", **form).learn(50) for form in forms]
         costs = least_seconds(*(partial(agent.learn, steps) for agent in agents), rounds=5)
         print(f"| {name} |", *(f"{cost / steps * 1e6:,.0f} µs |" for cost in costs), flush=True)
 

@@ -42,8 +42,10 @@ def _mellowmax(scale: str, *names: str, **more: Any) -> dict[str, Any]:
 
 
 def _ablation(scale: str, *names: str, **more: Any) -> dict[str, Any]:
-    """Search temperatures only at full scale: 0.1 moves QRC's final return by under a margin."""
-    return _mellowmax(scale if scale == "full" else "quick", *names, **more)
+    """Search temperatures only at full scale. On the classic tasks, 0.1 moves QRC's best final
+    return by less than a margin."""
+    temperatures = pick(scale, [0.0], [0.0], [0.0, *_TEMPERATURES])
+    return _mellowmax(scale, *names, temperature=temperatures, **more)
 
 
 def _benchmark(scale: str) -> dict[str, Any]:
