@@ -37,21 +37,16 @@ _TEMPERATURES = [1e-4, 1e-3, 1e-2, 1e-1, 1.0]
 
 
 def _mellowmax(scale: str, *names: str, **more: Any) -> dict[str, Any]:
-    temperatures = pick(scale, [0.0], [0.0, 0.1], [0.0, *_TEMPERATURES])
-    return {name: {"temperature": temperatures, **more} for name in names}
-
-
-def _ablation(scale: str, *names: str, **more: Any) -> dict[str, Any]:
     """Search temperatures only at full scale. On the classic tasks, 0.1 moves QRC's best final
     return by less than a margin."""
     temperatures = pick(scale, [0.0], [0.0], [0.0, *_TEMPERATURES])
-    return _mellowmax(scale, *names, temperature=temperatures, **more)
+    return {name: {"temperature": temperatures, **more} for name in names}
 
 
 def _benchmark(scale: str) -> dict[str, Any]:
     sbeed = {
-        "temperature": pick(scale, [0.01], [0.01, 0.1], _TEMPERATURES),
-        "eta": pick(scale, [0.1], [0.01, 0.1], [0.001, 0.01, 0.1, 1.0]),
+        "temperature": pick(scale, [0.1], [0.1, 1.0], _TEMPERATURES),
+        "eta": pick(scale, [0.01], [0.01], [0.001, 0.01, 0.1, 1.0]),
         "policy_ratio": pick(scale, [1.0], [1.0], powers_of_two(-4, 1)),
     }
     return _mellowmax(scale, "qrc", "q-learning", "qc-ll") | {"sbeed": sbeed}
@@ -76,17 +71,18 @@ def inner_workings(scale: str) -> Study:
 
 def saddlepoints(scale: str) -> Study:
     betas = pick(scale, [0.0], [0.0, 1.0], [0.0, 0.5, 1.0, 1.5])
-    rivals = _ablation(scale, "gq", "gq-grad", beta=betas)
-    return control(scale, _ablation(scale, "qrc") | rivals, FOUR, by="auc")
+    rivals = _mellowmax(scale, "gq", "gq-grad", beta=betas)
+    return control(scale, _mellowmax(scale, "qrc") | rivals, FOUR, by="auc")
 
 
 def classes_for_h(scale: str) -> Study:
-    return control(scale, _ablation(scale, "qrc", "qrc-sep", "qrc-grad"), FOUR, by="auc")
+    return control(scale, _mellowmax(scale, "qrc", "qrc-sep", "qrc-grad"), FOUR, by="auc")
 
 
 def long_runs(scale: str) -> Study:
+    qrc = {"temperature": pick(scale, [0.0], [0.0, 0.1], [0.0, *_TEMPERATURES])}
     dqn = {"target_refresh": refreshes(scale)}
-    search = protocol(scale, _mellowmax(scale, "qrc") | {"dqn": dqn}, by="final")
+    search = protocol(scale, {"qrc": qrc, "dqn": dqn}, by="final")
     search |= {"environments": CLASSIC, "steps": pick(scale, 20_000, 200_000, 200_000), "seeds": 1}
     longer = {"steps": pick(scale, 10**5, 1_500_000, 1_500_000), "seeds": pick(scale, 5, 50, 200)}
     return Study("control", [search], then=longer, shortened=scale == "quick")
