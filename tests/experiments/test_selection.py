@@ -5,6 +5,7 @@ from fake_trials import seeds_run, study
 from polars.testing import assert_frame_equal
 
 import biconjugate as bc
+from biconjugate.experiments.sweep import Sweep
 
 pytestmark = pytest.mark.usefixtures("fake")
 
@@ -55,6 +56,15 @@ def test_a_new_winner_displaces_the_old_one():
     bc.run(two_stage((2, 3)), "a")
     assert winners(bc.load_results("a")) == [("peak-1", 2)]
     assert seeds_run() == []
+
+
+@pytest.mark.parametrize("label", ["left", "renamed"])
+def test_a_study_started_meanwhile_does_not_relabel_a_sweeps_own_results(label):
+    sweep = Sweep(two_stage((2, 3)), "out")
+    sweep.run()
+    alone = sweep.results().runs
+    bc.run(two_stage(algorithms={label: {"algorithm": "left", "stepsize": [1, 2]}}), "out")
+    assert_frame_equal(sweep.results().runs, alone)
 
 
 def test_shards_choose_only_on_the_whole_search(caplog):

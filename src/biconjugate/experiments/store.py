@@ -103,6 +103,10 @@ class Store:
         self._write("study", plan, {"written_at": str(written_at)})
         self.studies.append(RecordedStudy(written_at, plan))
 
+    def prefer_study(self, plan: pl.DataFrame) -> None:
+        """Let `plan` count as the newest study in this object, without writing it."""
+        self.studies.sort(key=lambda study: study.plan.equals(plan))
+
     def _read(self, path: Path) -> bool:
         """Take in a file, and return whether it was whole."""
         content = path.read_bytes()

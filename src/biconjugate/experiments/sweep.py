@@ -159,6 +159,8 @@ class Sweep:
 
     def results(self) -> Results:
         self._store.refresh()
+        # Another command may have started since, with other labels or winners.
+        self._store.prefer_study(plan_table(self._entries()))
         return Results.of(self._store, only=planned_runs(self._entries()))
 
     def _new_pool(self) -> Pool:
