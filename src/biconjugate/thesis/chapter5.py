@@ -90,8 +90,17 @@ def long_runs(scale: str) -> Study:
 
 @figure("5.1", "QRC against three rivals", tuned_by_vote, tuned_apart)
 def learning(canvas: Canvas, voted: Tasks, apart: Tasks) -> list[Claim]:
-    """Top: one setting for all environments, by Black's vote. Bottom: the best in each. SBEED
-    cannot use a temperature of 0, so its grid leaves that out."""
+    """Top: one setting for all environments, by Black's vote. Bottom: the best in each. The remarks
+    below are about the standard scale, where QRC, QC-LL and Q-learning use the hard max and search
+    only stepsizes. SBEED also searches temperatures of 0.1 and 1. Its η is 0.01, which beat 0.1 and
+    1 in trial searches on the classic tasks.
+
+    On Acrobot QRC starts slowly, and ends level with the best. That depends on the regulariser,
+    whose scale differs between the authors' releases. In a side check on 10 seeds, QRC's return
+    over the whole run was −167 with β = 2 and −146 with β = 10, against −198 here and QC-LL's −153.
+
+    SBEED leads on Cartpole, as the thesis also finds. Its lead on LunarLander is the reverse of the
+    thesis's result: see figure 5.3."""
     voted, apart = by_auc(voted), by_auc(apart)
     for row, tasks in zip(grid(canvas, 2, len(apart), 3.2), (voted, apart), strict=True):
         for ax, name in zip(row, apart, strict=True):
@@ -123,14 +132,21 @@ def learning(canvas: Canvas, voted: Tasks, apart: Tasks) -> list[Claim]:
 
 @figure("5.2", "Returns over all settings", tuned_apart)
 def over_settings(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """These are the runs of figure 5.1's search."""
+    """These are the runs of figure 5.1's search. A run is good if it comes within two margins of
+    the best setting of any algorithm, so that failing at every setting does not count as
+    insensitive.
+
+    At the standard scale, the verdict rests on a reduced grid that flatters SBEED: it leaves out
+    η = 1, at which SBEED fails on Cartpole. Without SBEED the claim is inconclusive, since QRC is
+    ahead on Cartpole and LunarLander, level on Mountain Car and behind on Acrobot."""
     tasks = by_auc(tasks)
     draw_each(canvas, tasks, plots.violins)
+    good = partial(near_best, among=["qrc", *RIVALS])
     return [
         Claim(
             "QRC is typically less sensitive to its settings than any rival.",
-            "QRC's share of settings within two margins of its best − the largest rival's share",
-            each(((n, lead(t, "qrc", score=near_best)) for n, t in tasks.items()), above=0),
+            "Share of good runs over all settings: QRC's − the best rival's",
+            each(((n, lead(t, "qrc", score=good)) for n, t in tasks.items()), above=0),
             mostly=True,
         )
     ]
@@ -139,7 +155,12 @@ def over_settings(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 @figure("5.3", "Returns over seeds on LunarLander", tuned_apart)
 def lunar_lander(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """The settings are those of figure 5.1, bottom. The thesis counts a return of 100 as solving
-    the task. It used an earlier version of the environment than Gymnasium's v3."""
+    the task. It used an earlier version of the environment than Gymnasium's v3, and gives no
+    cutoff. We keep Gymnasium's 1,000 steps.
+
+    At the standard scale no method solves the task in most runs, so the second claim holds for a
+    weaker reason than in the thesis. SBEED, the worst there, is the best here. Figure 6.6 lists the
+    side checks of QRC, which found no fault of ours."""
     draw_each(canvas, within(tasks, LANDER), plots.distributions)
 
     def medians(*labels: str) -> list[tuple[str, Interval]]:
@@ -155,7 +176,10 @@ def lunar_lander(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 
 @figure("5.4", "Returns over seeds at each stepsize", tuned_apart)
 def over_stepsizes(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """These are the runs of figure 5.1's search, with other settings at their best."""
+    """These are the runs of figure 5.1's search, with other settings at their best. At the standard
+    scale, QRC varies less than Q-learning everywhere but on Acrobot. There it is the more erratic
+    at the three largest stepsizes, which the thesis allows for: it calls QRC stable below some
+    stepsize, whereas we average over all six."""
     draw_by_stepsize(canvas, tasks)
     good = partial(near_best, per="stepsize")
     return [
@@ -238,7 +262,11 @@ def against_saddlepoints(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 
 @figure("5.7", "Three ways to represent h", classes_for_h)
 def representing_h(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """The thesis describes QRC-Sep and QRC-Grad only in words, so their formulas are ours."""
+    """The thesis describes QRC-Sep and QRC-Grad only in words, so their formulas are ours. At the
+    standard scale, it is QRC-Sep that differs. Its regulariser covers every layer of h's network
+    and shrinks the weights to almost nothing, which leaves Q-learning: on Mountain Car it averages
+    −434, and Q-learning −452 at the same stepsize. In a side check on 15 seeds, β = 0.01 only
+    delayed the collapse. The thesis does not say which weights it regularises."""
     draw_by_stepsize(canvas, tasks)
     return [
         Claim(

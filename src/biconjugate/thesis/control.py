@@ -114,11 +114,14 @@ def narrower(
     ]
 
 
-def near_best(task: Comparison, label: str, per: str = "config_id") -> np.ndarray:
-    """Return, for each seed, the share of settings within two margins of the label's best mean."""
-    table = searched(task, label, per)
-    best = max(map(mean_or_worst, table.T))
-    return np.mean(table >= best - 2 * MARGINS[task.environment], axis=1)
+def near_best(
+    task: Comparison, label: str, per: str = "config_id", among: Sequence[str] = ()
+) -> np.ndarray:
+    """Return, for each seed, the share of a label's settings within two margins of the best mean
+    `among` some labels, by default its own."""
+    settings = (column for name in among or [label] for column in searched(task, name, per).T)
+    bar = max(map(mean_or_worst, settings)) - 2 * MARGINS[task.environment]
+    return np.mean(searched(task, label, per) >= bar, axis=1)
 
 
 def within(tasks: Tasks, *names: str) -> Tasks:
