@@ -1,5 +1,6 @@
 """Control with neural networks: QRC, its rivals, and its reliability."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -70,9 +71,13 @@ def inner_workings(scale: str) -> Study:
 
 
 def saddlepoints(scale: str) -> Study:
-    betas = pick(scale, [0.0], [0.0, 1.0], [0.0, 0.5, 1.0, 1.5])
-    rivals = _mellowmax(scale, "gq", "gq-grad", beta=betas)
-    return control(scale, _mellowmax(scale, "qrc") | rivals, FOUR, by="auc")
+    def searching(betas: list[float]) -> Study:
+        betas = pick(scale, [0.0], betas, [0.0, 0.5, 1.0, 1.5])
+        rivals = _mellowmax(scale, "gq", "gq-grad", beta=betas)
+        return control(scale, _mellowmax(scale, "qrc") | rivals, FOUR, by="auc")
+
+    classic, lander = searching([0.0, 1.0]), searching([0.0])  # LunarLander is costly.
+    return replace(classic, parts=[classic.parts[0], lander.parts[1]])
 
 
 def classes_for_h(scale: str) -> Study:
@@ -177,8 +182,8 @@ def lunar_lander(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 @figure("5.4", "Returns over seeds at each stepsize", tuned_apart)
 def over_stepsizes(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """These are the runs of figure 5.1's search, with other settings at their best. At the standard
-    scale, QRC varies less than Q-learning everywhere but on Acrobot. There it is the more erratic
-    at the three largest stepsizes, which the thesis allows for: it calls QRC stable below some
+    scale, QRC varies less than Q-learning everywhere but on Acrobot. There it is far more erratic
+    at stepsizes of 2⁻⁹ and 2⁻⁸, which the thesis allows for: it calls QRC stable below some
     stepsize, whereas we average over all six."""
     draw_by_stepsize(canvas, tasks)
     good = partial(near_best, per="stepsize")
@@ -240,7 +245,14 @@ def soft_divergence(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 
 @figure("5.6", "Gradient corrections against saddlepoint methods", saddlepoints)
 def against_saddlepoints(canvas: Canvas, tasks: Tasks) -> list[Claim]:
-    """The thesis describes GQ and GQ-Grad only in words, so their formulas are ours."""
+    """The thesis describes GQ and GQ-Grad only in words, so their formulas are ours. At the
+    standard scale they search β = 0 and 1, except on LunarLander, which keeps the 0 that won on
+    Acrobot and Cartpole. Both fail on Mountain Car, with means near −905, so their order there
+    says little.
+
+    Both often chose the smallest stepsize. In a side check on 8 seeds, half of it left them
+    behind QRC on Acrobot and Cartpole. GQ-Grad's gap on Cartpole is partly due to choosing by the
+    whole run: another stepsize ended at 425 in the search, against 331 here and QRC's 471."""
     draw_by_stepsize(canvas, tasks)
     chance = "The chance that a run of the first beats a run of the second"
     easy, hard = within(tasks, "acrobot", "cartpole"), within(tasks, "mountain-car", LANDER)
