@@ -1,6 +1,5 @@
 """Control with neural networks: QRC, its rivals, and its reliability."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -71,13 +70,11 @@ def inner_workings(scale: str) -> Study:
 
 
 def saddlepoints(scale: str) -> Study:
-    def searching(betas: list[float]) -> Study:
+    def algorithms(betas: list[float]) -> dict[str, Any]:
         betas = pick(scale, [0.0], betas, [0.0, 0.5, 1.0, 1.5])
-        rivals = _mellowmax(scale, "gq", "gq-grad", beta=betas)
-        return control(scale, _mellowmax(scale, "qrc") | rivals, FOUR, by="auc")
+        return _mellowmax(scale, "qrc") | _mellowmax(scale, "gq", "gq-grad", beta=betas)
 
-    classic, lander = searching([0.0, 1.0]), searching([0.0])  # LunarLander is costly.
-    return replace(classic, parts=[classic.parts[0], lander.parts[1]])
+    return control(scale, algorithms([0.0, 1.0]), FOUR, by="auc", on_lander=algorithms([0.0]))
 
 
 def classes_for_h(scale: str) -> Study:

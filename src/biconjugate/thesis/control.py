@@ -35,12 +35,20 @@ def lander_seeds(scale: str) -> int:
     return pick(scale, 2, 30, 100)
 
 
-def control(scale: str, algorithms: dict[str, Any], environments: list[str], by: str) -> Study:
-    """Tune in each environment. LunarLander costs ten times as much, so it has fewer seeds."""
+def control(
+    scale: str,
+    algorithms: dict[str, Any],
+    environments: list[str],
+    by: str,
+    on_lander: dict[str, Any] | None = None,
+) -> Study:
+    """Tune in each environment. LunarLander costs ten times as much, so it has fewer seeds, and
+    may have the smaller grids `on_lander`."""
     study = protocol(scale, algorithms, by)
     parts = [study | {"environments": [name for name in environments if name != LANDER]}]
     if LANDER in environments:
-        parts.append(study | {"environments": [LANDER], "seeds": lander_seeds(scale)})
+        lander = protocol(scale, on_lander or algorithms, by)
+        parts.append(lander | {"environments": [LANDER], "seeds": lander_seeds(scale)})
     return Study("control", parts, shortened=scale == "quick")
 
 
