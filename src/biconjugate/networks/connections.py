@@ -30,6 +30,7 @@ from biconjugate.networks.products import (
 from biconjugate.networks.simd import load, lowest_bit, multiply_add, nonzero_lanes, store
 
 _FEW_SAMPLES = 4  # Up to here, transposing a matrix costs more than the product with it.
+_CACHE_PERIOD = 4096  # Rows this many bytes apart compete for one set of the cache.
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,10 @@ class Dense:
 
     def prepare(self, program: Program, x: np.ndarray) -> Any:
         """Return `x` in the form that the products read."""
+        if len(x) > _FEW_SAMPLES and x.strides[0] % _CACHE_PERIOD == 0:
+            # As after a convolution, whose rows cannot be staggered where they are written.
+            crowded, x = x, staggered(*x.shape)
+            program.add(copy_finished, x, crowded, UNCHANGED)
         return (
             Inputs(x, add_liveness(program, x)) if self.rectified else Inputs(x[:, : self.fan_in])
         )

@@ -46,7 +46,8 @@ class Layout:
     def add(self, name: str, rows: int, columns: int, *, pad_rows: bool = False) -> Slot:
         padded_shape = (padded(rows) if pad_rows else rows, padded(columns))
         # Only large matrices gain more from staggered rows than the optimizer loses on the gaps.
-        stride = row_stride(columns) if min(rows, columns) > 128 else padded(columns)
+        is_large = min(rows, columns) > 128 or rows >= 1024
+        stride = row_stride(columns) if is_large else padded(columns)
         slot = self.slots[name] = Slot(self.size, (rows, columns), padded_shape, stride)
         self.size = slot.stop
         return slot

@@ -74,20 +74,20 @@ def thresholds(scale: str) -> Study:
 
 
 def minatar(scale: str) -> Study:
-    stepsizes = pick(scale, [2.5e-4], [1.25e-4, 2.5e-4], [6.25e-5, 1.25e-4, 2.5e-4, 5e-4])
+    stepsizes = pick(scale, [2.5e-4], [2.5e-4], [6.25e-5, 1.25e-4, 2.5e-4, 5e-4])
     refresh = pick(scale, [1000], [1000], [1, 100, 1000, 4000])
     study = {
         "preset": "thesis",
         "environments": [f"MinAtar/{game}-v0" for game in GAMES],
-        "steps": pick(scale, 2_000, 200_000, 5_000_000),
+        "steps": pick(scale, 2_000, 150_000, 5_000_000),
         "seeds": pick(scale, 2, 5, 30),
         "stepsize": stepsizes,
         "algorithms": {"qrc-huber": {}, "qrc": {}, "dqn": {"target_refresh": refresh}},
     }
     if scale == "quick":  # Or the runs would end while all still act at random.
         study |= {"warmup_steps": 200, "epsilon_steps": 500}
-    else:
-        study["selection"] = {"seeds": pick(scale, 1, 1, 5), "across_environments": True}
+    if scale == "full":
+        study["selection"] = {"seeds": 5, "across_environments": True}
     return Study("minatar", [study], shortened=scale != "full")
 
 
