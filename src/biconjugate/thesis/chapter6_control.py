@@ -79,7 +79,7 @@ def minatar(scale: str) -> Study:
     study = {
         "preset": "thesis",
         "environments": [f"MinAtar/{game}-v0" for game in GAMES],
-        "steps": pick(scale, 2_000, 150_000, 5_000_000),
+        "steps": pick(scale, 2_000, 300_000, 5_000_000),
         "seeds": pick(scale, 2, 5, 30),
         "stepsize": stepsizes,
         "algorithms": {"qrc-huber": {}, "qrc": {}, "dqn": {"target_refresh": refresh}},
