@@ -230,7 +230,14 @@ def over_stepsizes(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 def profiles(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """Runs have the thesis's length, 5 million steps, only at full scale. The thesis does not
     list its stepsizes or refresh rates. Black ticks mark its numbers, which average 0.45, whereas
-    ours count ties as half and must average 0.5."""
+    ours count ties as half and must average 0.5.
+
+    At the standard scale, runs have 6% of that length and nothing is tuned: all three use Young and
+    Tian's stepsize for DQN, and DQN their refresh of 1,000. The gradient methods have the higher
+    mean on Asterix (7.0 against 3.2) and Seaquest. DQN has it on Freeway and Space Invaders (31
+    against at most 22), and Breakout is level. QRC and QRC-Huber differ only once |h| exceeds 1,
+    so many of their runs nearly coincide. Some runs used AVX-512 and the rest, among them all of
+    DQN's, AVX2."""
     returns = {label: {n: scores(task, label) for n, task in tasks.items()} for label in THREE}
     found = stats.performance_profile(returns)
     ax, series = grid(canvas, 1, 1)[0, 0], {label: [found[label]] for label in THREE}
