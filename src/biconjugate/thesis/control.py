@@ -24,7 +24,7 @@ def protocol(scale: str, algorithms: dict[str, Any], by: str) -> dict[str, Any]:
     stepsizes = powers_of_two(-11, -9, 2) if scale == "quick" else powers_of_two(-12, -7)
     return {
         "preset": "thesis",
-        "steps": pick(scale, 20_000, 100_000, 100_000),
+        "steps": pick(scale, 10_000, 100_000, 100_000),
         "seeds": pick(scale, 5, 100, 100),
         "selection": {"seeds": pick(scale, 2, 10, 100), "by": by},
         "algorithms": {label: own | {"stepsize": stepsizes} for label, own in algorithms.items()},
