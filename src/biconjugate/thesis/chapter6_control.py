@@ -74,7 +74,7 @@ def thresholds(scale: str) -> Study:
 
 
 def minatar(scale: str) -> Study:
-    stepsizes = pick(scale, [2.5e-4], [2.5e-4], [6.25e-5, 1.25e-4, 2.5e-4, 5e-4])
+    stepsizes = pick(scale, [2.5e-4], [1.25e-4, 2.5e-4], [6.25e-5, 1.25e-4, 2.5e-4, 5e-4])
     refresh = pick(scale, [1000], [1000], [1, 100, 1000, 4000])
     study = {
         "preset": "thesis",
@@ -86,8 +86,8 @@ def minatar(scale: str) -> Study:
     }
     if scale == "quick":  # Or the runs would end while all still act at random.
         study |= {"warmup_steps": 200, "epsilon_steps": 500}
-    if scale == "full":
-        study["selection"] = {"seeds": 5, "across_environments": True}
+    else:
+        study["selection"] = {"seeds": pick(scale, 1, 1, 5), "across_environments": True}
     return Study("minatar", [study], shortened=scale != "full")
 
 
@@ -232,12 +232,12 @@ def profiles(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     list its stepsizes or refresh rates. Black ticks mark its numbers, which average 0.45, whereas
     ours count ties as half and must average 0.5.
 
-    At the standard scale, runs have 6% of that length and nothing is tuned: all three use Young and
-    Tian's stepsize for DQN, and DQN their refresh of 1,000. The gradient methods have the higher
-    mean on Asterix (7.0 against 3.2) and Seaquest. DQN has it on Freeway and Space Invaders (31
-    against at most 22), and Breakout is level. QRC and QRC-Huber differ only once |h| exceeds 1,
-    so many of their runs nearly coincide. Some runs used AVX-512 and the rest, among them all of
-    DQN's, AVX2."""
+    The manual's table has the standard scale's length, 6% of the thesis's, but was run without its
+    search of two stepsizes. All three use Young and Tian's stepsize for DQN, and DQN their refresh
+    of 1,000. The gradient methods have the higher mean on Asterix (7.0 against 3.2) and Seaquest.
+    DQN has it on Freeway and Space Invaders (31 against at most 22), and Breakout is level. QRC and
+    QRC-Huber differ only once |h| exceeds 1, so many of their runs nearly coincide. Some runs used
+    AVX-512 and the rest, among them all of DQN's, AVX2."""
     returns = {label: {n: scores(task, label) for n, task in tasks.items()} for label in THREE}
     found = stats.performance_profile(returns)
     ax, series = grid(canvas, 1, 1)[0, 0], {label: [found[label]] for label in THREE}
