@@ -232,12 +232,14 @@ def profiles(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     list its stepsizes or refresh rates. Black ticks mark its numbers, which average 0.45, whereas
     ours count ties as half and must average 0.5.
 
-    The manual's table has the standard scale's length, 6% of the thesis's, but was run without its
-    search of two stepsizes. All three use Young and Tian's stepsize for DQN, and DQN their refresh
-    of 1,000. The gradient methods have the higher mean on Asterix (7.0 against 3.2) and Seaquest.
-    DQN has it on Freeway and Space Invaders (31 against at most 22), and Breakout is level. QRC and
-    QRC-Huber differ only once |h| exceeds 1, so many of their runs nearly coincide. Some runs used
-    AVX-512 and the rest, among them all of DQN's, AVX2."""
+    The standard scale has 6% of that length. It tries Young and Tian's stepsize for DQN, 0.00025,
+    and half of it, and keeps their refresh of 1,000. All three algorithms chose the larger
+    stepsize, so one larger still may do better. The gradient methods have the higher mean on
+    Asterix (7.0 against 3.2) and Seaquest. DQN has it on Freeway and Space Invaders (31 against
+    20), and Breakout is level.
+
+    QRC and QRC-Huber differ only once |h| exceeds 1, which is rare so early: 23 of their 25 pairs
+    of runs have the same curve. Ten pairs used AVX-512, and all other runs AVX2."""
     returns = {label: {n: scores(task, label) for n, task in tasks.items()} for label in THREE}
     found = stats.performance_profile(returns)
     ax, series = grid(canvas, 1, 1)[0, 0], {label: [found[label]] for label in THREE}
