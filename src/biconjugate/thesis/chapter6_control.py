@@ -183,7 +183,8 @@ def refresh_rates(canvas: Canvas, tasks: Tasks) -> list[Claim]:
 def threshold(canvas: Canvas, tasks: Tasks) -> list[Claim]:
     """The thesis does not list its thresholds. We try ¼ to 4, each at its own best stepsize.
     The second claim compares only 1 with 4: at the standard scale, τ = ¼ is narrow on Mountain Car
-    too. Figure 6.6 has more on Cliff World."""
+    too. Its verdict is marginal: these runs used AVX2, and the same seeds with AVX-512 supported
+    it, at −65 [−94, −35]. Figure 6.6 has more on Cliff World."""
     draw_each(canvas, {n: only(t, *THRESHOLDS) for n, t in tasks.items()}, plots.distributions)
     return [
         Claim(
